@@ -1,0 +1,56 @@
+"""How a host framework lends the core its models, tools and observers.
+
+A host package declares an entry point in the group `jaz_adapters.hosts`, named after its framework's module.
+It is loaded only once that framework has been imported.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+    from .hooks.base import Hook
+    from .llm.base import BaseLLM
+    from .tools import Tool
+
+
+class Host:
+    """Each method may decline, and does by default."""
+
+    def as_llm(self, model: object) -> BaseLLM | None:
+        """Adapt one of the framework's models."""
+        return None
+
+    def as_tool(self, name: str, value: object) -> Tool | None:
+        """Adapt one of the framework's tools, bound as `name`."""
+        return None
+
+    def is_control_flow(self, error: BaseException) -> bool:
+        """Whether the framework raised this to steer itself, so that it must reach the framework."""
+        return False
+
+    def ambient_hooks(self) -> Sequence[Hook]:
+        """Hooks for a root invoke that starts here, such as a bridge to the framework's callbacks."""
+        return ()
+
+
+def active_hosts() -> list[Host]:
+    return [_load(point) for point in _declared() if point.name in sys.modules]
+
+
+@cache
+def _declared() -> tuple[EntryPoint, ...]:
+    from importlib.metadata import entry_points
+
+    return tuple(entry_points(group="jaz_adapters.hosts"))
+
+
+@cache
+def _load(point: EntryPoint) -> Host:
+    host: Host = point.load()()
+    return host

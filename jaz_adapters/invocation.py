@@ -1,0 +1,337 @@
+"""One invoke and the chain of its tail calls, as a state machine that never calls a model itself.
+
+A driver enters it, then alternates `query` and `step` until it is `finished`. Invariants:
+- Each finished step is appended to `history` and `log` exactly once, before any hook hears of its end.
+- A hand-over happens only at the start of `query`, and changes this object in place, so the stack stays flat.
+- Every enter event gets its exit event.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
+
+from . import hand_over
+from .config import config_with
+from .context import CURRENT, RESERVED_NAMES, Driver, bind_all, using
+from .door import Door, Query
+from .exceptions import ConfigurationError, JazException, ReplyError
+from .history import History, HistoryEntry
+from .hooks import ReturnType, effects
+from .hooks.defaults import limits_for_one_call, limits_for_the_tree
+from .hooks.dispatch import Dispatcher
+from .hooks.events import Call, InvokeEnter, InvokeExit, REPLExecEnter, REPLExecExit, ReturnAttempt
+from .hosts import active_hosts
+from .llm import LLMResponse
+from .llm.errors import is_overflow
+from .protocol import Abilities, Reply
+from .repl.base import Continued, Outcome, Raised, Returned, Session, StepResult, TailCall
+from .repl.report import forget_frames, one_line
+from .request import Request
+from .run import Run, is_fatal
+from .tools import Tool
+from .transcript import Transcript
+from .view import Briefing, View
+
+_NO_MODEL = (
+    'No model is configured. Call jaz_adapters.configure(llm="provider/model") first, '
+    "or pass ConfigOverride(llm=...) to invoke."
+)
+_NO_CODE = 'Your reply held no code. Reply with Python only. To answer in words, write: return "your answer"'
+_CUT_OFF = "Your reply was cut off by the token limit, so none of it was run. Write a shorter step."
+_PROMPT_VARIABLES = ("task", "messages", "prev_history", "__history__")
+
+
+class FinishedStep(NamedTuple):
+    entry: HistoryEntry
+    observation: str
+    outcome: Outcome
+
+
+class Invocation:
+    """`driver` runs the children. The keywords are for a host that carries a conversation on from call to call.
+
+    `session` and `history` continue an earlier REPL, and `prompt` is the user's message, which the first entry keeps.
+    `step_limit` says that the host's own loop counts the steps.
+    """
+
+    def __init__(
+        self,
+        request: Request,
+        driver: Driver,
+        *,
+        transcript: Transcript | None = None,
+        session: Session | None = None,
+        history: History | None = None,
+        prompt: str = "",
+        step_limit: int | None = None,
+    ) -> None:
+        context = request.context
+        self._parent = parent = context.caller.call if context.caller else None
+        self.config = config_with({**context.overrides, **request.overrides})
+        llm = self.config.llm or (parent and parent.llm)
+        if not llm:
+            raise ConfigurationError(_NO_MODEL)
+        self._llm = llm
+        hooks = [*context.hooks, *request.hooks]
+        if parent is None:
+            hooks += [hook for host in active_hosts() for hook in host.ambient_hooks()]
+        hooks = list({id(hook): hook for hook in hooks + limits_for_the_tree(hooks, step_limit)}.values())
+        inherited = tuple(hook for hook in hooks if hook.covers_descendants or any(hook is h for h in context.hooks))
+        self._hooks = hooks + limits_for_one_call(hooks, step_limit)
+        self._context = context._replace(hooks=inherited)
+        self.run = Run(context.run, inherited, delegated=request.delegated)
+        self._dispatcher = Dispatcher(self._hooks, self.run)
+        self._driver = driver
+        self._path = request.path
+        self._prompt = prompt
+        self._tail_call: Request | None = None
+        self._call: Call | None = None
+        self._is_entered = False
+        self.view = View(llm, self.config.protocol, transcript or Transcript())
+        self.session = session or self.config.repl.open()
+        self.inputs = request.inputs
+        self.history = History() if history is None else history
+        """The present invoke's `__history__`."""
+        self.log = History()
+        """Every step of the chain, whatever the model chose to pass on."""
+        self.finished = False
+        self.result: Any = None
+
+    def __enter__(self) -> Self:
+        self.run.check()
+        self.session.start()
+        try:
+            self.view.show(self._begin(self.inputs), is_first=True)
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and (is_fatal(error) or not isinstance(error, Exception)):
+            self.run.abort(error)
+        try:
+            self._end(error, handed_over=False)
+            if error is None:
+                self.run.check()
+        except BaseException as late:
+            error = late
+            raise
+        finally:
+            if isinstance(error, JazException) or (isinstance(error, Exception) and _lacks_history(error)):
+                with suppress(AttributeError):
+                    error.history = self.log  # type: ignore[attr-defined]
+            self.run.close()
+            self.session.release()
+
+    @contextmanager
+    def query(self) -> Iterator[Query]:
+        """The model call for the next step. If it overflows the window, its response stays None: query again."""
+        view = self.view
+        if self._tail_call is not None:
+            self._follow_tail_call()
+        elif view.is_full:
+            self._hand_over()
+        view.make_ready()
+        self._door.begin_step(len(self.log))
+        token = CURRENT.set(self._door.context)
+        try:
+            with Query(self._door, view.transcript, "step") as query:
+                size = view.transcript.size
+                yield query
+        except Exception as error:
+            if self.run.error is not None or not is_overflow(error):
+                raise
+            self._recover_from(error)
+        else:
+            view.window.answered(size, query.response.prompt_tokens if query.response else None)
+        finally:
+            CURRENT.reset(token)
+
+    def side_query(self, purpose: str, transcript: Transcript | None = None) -> Query:
+        """A model call that the host makes for itself, so that budgets and tracers see it too."""
+        self._door.begin_step(len(self.log))
+        return Query(self._door, transcript or self.view.transcript, purpose)
+
+    def parse(self, response: LLMResponse) -> Reply:
+        if response.truncated:
+            return Reply("", _CUT_OFF)
+        reply = self.config.protocol.parse(response.content or "")
+        return reply if reply.code else Reply("", reply.remark or _NO_CODE)
+
+    def step(self, response: LLMResponse, reply: Reply | None = None) -> FinishedStep:
+        """Run the reply and record the step. `reply` is its `parse`, where the driver has needed that already."""
+        door, text, reply = self._door, response.content or "", reply or self.parse(response)
+        enter = REPLExecEnter(door.call, len(self.log), reply.code)
+        token = CURRENT.set(door.context)
+        try:
+            output, outcome = self._execute(reply, enter)
+            error = outcome.error if isinstance(outcome, Continued | Raised) else None
+            entry = HistoryEntry(text, output, error, self._prompt)
+            self._prompt = ""
+            self.history.append(entry)
+            self.log.append(entry)
+            observation = self.view.add_step(text, output, was_run=bool(reply.code))
+            door.hooks.send(
+                "on_repl_exec_exit", REPLExecExit(door.call, enter.iteration, enter, enter.code, entry, outcome)
+            )
+        finally:
+            CURRENT.reset(token)
+        self.run.check()
+        if isinstance(outcome, Raised):
+            raise outcome.error
+        self._tail_call = outcome.request if isinstance(outcome, TailCall) else None
+        self.finished, self.result = (True, outcome.value) if isinstance(outcome, Returned) else (False, None)
+        return FinishedStep(entry, observation, outcome)
+
+    def _execute(self, reply: Reply, enter: REPLExecEnter) -> StepResult:
+        if refusal := _refusal(self._dispatcher.send("on_repl_exec_enter", enter)):
+            return StepResult(f"Your code was not run. {one_line(refusal)}\n", Continued(refusal))
+        if self.run.error is not None:
+            return StepResult("", Continued(self.run.error))
+        if not reply.code:
+            return StepResult(reply.remark, Continued(ReplyError(reply.remark)))
+        try:
+            output, outcome = self.session.execute(reply.code, self._door)
+        except BaseException as error:
+            self.run.halt(error)
+            return StepResult("", Continued(error))
+        if isinstance(outcome, Returned):
+            outcome = self._check_result(outcome, enter)
+            if isinstance(outcome, Continued) and outcome.error is not None:
+                output += f"Your answer was not accepted. {one_line(outcome.error)}\n"
+        if reply.remark and isinstance(outcome, Continued):
+            output += f"({reply.remark})\n"
+        return StepResult(output, outcome)
+
+    def _check_result(self, returned: Returned, enter: REPLExecEnter) -> Returned | Continued:
+        for hook in self._dispatcher.listeners.get("on_return", ()):
+            asked = self._dispatcher.send_to(
+                hook, "on_return", ReturnAttempt(enter.call, enter.iteration, returned.value)
+            )
+            if error := _refusal(asked) or self.run.error:
+                return Continued(error)
+            for effect in asked:
+                if isinstance(effect, effects.ReplaceResult):
+                    returned = Returned(effect.value)
+        return returned
+
+    def _begin(self, to_bind: Mapping[str, Any], *, binds_scope: bool = True) -> Briefing:
+        """Start one invoke of the chain."""
+        scope = self._context.scope
+        self._call = call = self._next_call()
+        self._door = Door(call, self._context, self.run, self._dispatcher, self._driver)
+        self._is_entered = True
+        with using(self._door.context):
+            asked = self._dispatcher.send("on_invoke_enter", InvokeEnter(call))
+        self.run.check()
+        notes: list[str] = []
+        variables: dict[str, Any] = {"prev_history": History()}
+        for effect in asked:
+            if isinstance(effect, effects.AddInstructions):
+                notes.append(effect.text)
+            elif isinstance(effect, effects.AddVariables) and binds_scope:
+                variables |= bind_all(effect.values)
+            elif isinstance(effect, effects.WatchWindow):
+                self.view.window.watch = effect
+        abilities = Abilities(
+            self.config.repl.describe(),
+            can_delegate=effects.DisableRecursion() not in asked,
+            has_history=effects.WithholdPromptAndHistory() not in asked,
+        )
+        self.session.allow_delegation(abilities.can_delegate)
+        self.session.bind(
+            {**variables, **(scope.values if binds_scope else {}), **to_bind, "__history__": self.history}
+        )
+        shown = self.inputs
+        if not abilities.has_history:
+            self.session.unbind(_PROMPT_VARIABLES)
+            shown = {name: value for name, value in shown.items() if name != "prev_history"}
+        return Briefing(abilities, scope, shown, notes)
+
+    def _next_call(self) -> Call:
+        before, parent, invoke_id = self._call, self._parent, os.urandom(8).hex()
+        return Call(
+            invoke_id=invoke_id,
+            parent_invoke_id=parent.invoke_id if parent else None,
+            chain_id=before.chain_id if before else invoke_id,
+            hand_overs=before.hand_overs + 1 if before else 0,
+            depth=parent.depth + 1 if parent else 1,
+            path=self._path,
+            inputs=_as_given(self.inputs),
+            scope=_as_given(self._context.scope.values),
+            config=self.config,
+            llm=self._llm,
+            state=before.state if before else {},
+        )
+
+    def _end(self, error: BaseException | None, *, handed_over: bool) -> None:
+        if self._is_entered:
+            self._is_entered = False
+            value = self.result if error is None else None
+            self._dispatcher.send(
+                "on_invoke_exit", InvokeExit(self._door.call, self.history, value, error, handed_over)
+            )
+
+    def _follow_tail_call(self) -> None:
+        request, self._tail_call = self._tail_call, None
+        assert request is not None
+        self._end(None, handed_over=True)
+        inputs, printed = dict(request.inputs), self.history[-1].repl_output
+        if isinstance(passed := inputs.get("prev_history"), History):
+            inputs["prev_history"] = hand_over.with_last_step(
+                passed, hand_over.earlier_steps(self.inputs), self.history
+            )
+        checked = [hook.type for hook in self._hooks if isinstance(hook, ReturnType)]
+        if added := [hook for hook in request.hooks if not isinstance(hook, ReturnType) or hook.type not in checked]:
+            self._hooks += added
+            self._dispatcher = Dispatcher(self._hooks, self.run)
+        self._context = self._context._replace(scope=request.context.scope)
+        self.inputs, self.history = inputs, History()
+        successor = self.config.repl.open()
+        successor.start()  # Before the release, so that what the two share is not torn down in between.
+        caller, self.session = self.session, successor
+        caller.release()
+        briefing = self._begin(inputs)
+        briefing.printed = printed
+        self.view.show(briefing)
+
+    def _hand_over(self) -> None:
+        """The harness's own tail call. It keeps the session, and so every variable."""
+        self._end(None, handed_over=True)
+        earlier = hand_over.earlier_steps(self.inputs) + self.history
+        self.inputs, self.history = self.inputs | {"prev_history": earlier}, History()
+        briefing = self._begin({"prev_history": earlier}, binds_scope=False)
+        known = {*self.inputs, *self._context.scope.values, *RESERVED_NAMES}
+        briefing.variables = [name for name in self.session.names() if name not in known]
+        briefing.steps, briefing.earlier_turns = self.log.copy(), earlier
+        self.view.show(briefing)
+
+    def _recover_from(self, overflow: Exception) -> None:
+        view = self.view
+        view.window.overflowed(view.transcript.size, overflow)
+        if view.transcript.is_fresh:
+            view.shrink(overflow)
+        else:
+            self._hand_over()
+
+
+def _refusal(asked: Iterable[effects.Effect]) -> Exception | None:
+    error = next((effect.error for effect in asked if isinstance(effect, effects.Reject)), None)
+    forget_frames(error)
+    return error
+
+
+def _as_given(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    return MappingProxyType(
+        {name: value.original if isinstance(value, Tool) else value for name, value in values.items()}
+    )
+
+
+def _lacks_history(error: Exception) -> bool:
+    """An HTTP client's error may have a `history` of its own."""
+    return isinstance(getattr(error, "history", None) or History(), History)

@@ -1,0 +1,72 @@
+"""`invoke_all`: many calls at once, on threads that end with the call."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Iterable, Mapping
+from contextvars import copy_context
+from typing import Any
+
+from .context import Context, Driver
+from .exceptions import InputError
+from .request import make_request
+from .run import Run, is_fatal
+from .threads import join_briefly
+
+
+def run_all(
+    driver: Driver,
+    context: Context,
+    calls: Iterable[Mapping[str, object]],
+    max_concurrency: int,
+    return_exceptions: bool,
+    *,
+    delegated: bool = False,
+) -> list[Any]:
+    """After a failure no further call starts. Those under way finish, so that none is cut off half done."""
+    if not isinstance(max_concurrency, int) or max_concurrency < 1:
+        raise InputError(f"max_concurrency must be a whole number, 1 or more, not {max_concurrency!r}.")
+    calls = [calls] if isinstance(calls, str) else list(calls)
+    if not all(isinstance(inputs, Mapping) for inputs in calls):
+        raise InputError(
+            "invoke_all() takes a list of dicts of inputs, such as [dict(task=..., text=t) for t in texts]."
+        )
+    batch = Run(context.run, context.hooks, delegated=delegated)
+    context = context._replace(run=batch)
+    requests = [make_request((), inputs, context, delegated=delegated) for inputs in calls]
+    waiting = deque(enumerate(requests))
+    results: list[Any] = [None] * len(requests)
+    failures: dict[int, BaseException] = {}
+
+    def work() -> None:
+        while not failures:
+            try:
+                number, request = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[number] = driver(request if context.caller else request._replace(path=((0, number),)))
+            except BaseException as error:
+                results[number] = error
+                if not return_exceptions or not isinstance(error, Exception) or is_fatal(error):
+                    failures[number] = error
+
+    threads: list[threading.Thread] = []
+    try:
+        for _ in range(min(max_concurrency, len(requests))):
+            thread = threading.Thread(target=copy_context().run, args=(work,), name="jaz-invoke", daemon=True)
+            thread.start()
+            threads.append(thread)
+        for thread in threads:
+            thread.join()
+    except BaseException as error:
+        batch.abort(error)
+        waiting.clear()
+        join_briefly(threads)
+        raise
+    finally:
+        batch.close()
+    if failures:
+        raise failures[min(failures, key=lambda number: (not is_fatal(failures[number]), number))]
+    return results

@@ -1,0 +1,109 @@
+"""One thread that stops runaway model code, wherever it runs.
+
+It raises `Stop` in the runaway's thread, so model code needs no checks in its loops and runs at CPython's speed.
+The thread, and the routing of the standard streams, exist only while some session is started.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from types import FrameType
+
+from ..tools import STEP_FILE_PREFIX
+from .base import Stop
+from .output import restore_streams, route_streams
+from .step import Step, Strand, active_output, aiming, strands
+
+TICK = 0.02
+# The user's code can be reached without the door: a function in a dict, a method of a dataclass.
+_PATIENCE_WITH_USER_CODE = 5.0
+
+
+class _Watchdog:
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._running: tuple[threading.Thread, threading.Lock] | None = None
+
+    def hold(self) -> None:
+        with self._lock:
+            if self._running is None:
+                wanted = threading.Lock()
+                wanted.acquire()
+                thread = threading.Thread(target=_patrol, args=(wanted,), name="jaz-watchdog", daemon=True)
+                thread.start()
+                self._running = thread, wanted
+            self._holders += 1
+            route_streams(active_output)
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders = max(self._holders - 1, 0)
+            if self._holders or self._running is None:
+                return
+            (thread, wanted), self._running = self._running, None
+            restore_streams()
+            wanted.release()
+        thread.join()
+
+
+watchdog = _Watchdog()
+
+
+def _patrol(wanted: threading.Lock) -> None:
+    while not wanted.acquire(timeout=TICK):
+        if strands:
+            with aiming:
+                _inspect_threads()
+
+
+def _inspect_threads() -> None:
+    frames = sys._current_frames()
+    for thread, strand in list(strands.items()):
+        step = strand.step
+        in_callback = strand.away and thread in frames and _is_model_frame(frames[thread])
+        step.watch_clock(TICK if in_callback else 0.0)
+        if step.error is not None if in_callback else step.is_stopping:
+            interrupt = _async_exception_setter()  # First, so that nothing slow comes between looking and firing.
+            if _may_interrupt(thread, strand):
+                interrupt(thread, Stop)
+    frames.clear()  # It holds this very frame, and the cycle would keep every other frame's variables alive.
+
+
+def _may_interrupt(thread: int, strand: Strand) -> bool:
+    frame: FrameType | None = sys._current_frames().get(thread)
+    if frame is None or _is_model_frame(frame):
+        return frame is not None
+    if strand.away:
+        return False
+    if frame.f_globals.get("__package__") == __package__:
+        return False  # The REPL's own code may be holding a lock, and soon returns to the model's.
+    in_user_code = False
+    while frame is not None and not _is_model_frame(frame) and frame.f_code is not Step.run.__code__:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        is_library = package in sys.stdlib_module_names or "-packages" in frame.f_code.co_filename
+        in_user_code = in_user_code or not (is_library or package == "jaz_adapters")
+        frame = frame.f_back
+    strand.patience += TICK
+    return not in_user_code or strand.patience > _PATIENCE_WITH_USER_CODE
+
+
+def _is_model_frame(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(STEP_FILE_PREFIX)
+
+
+@cache
+def _async_exception_setter() -> Callable[[int, type[BaseException]], int]:
+    import ctypes
+
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)
+    return prototype(("PyThreadState_SetAsyncExc", ctypes.pythonapi))

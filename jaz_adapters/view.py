@@ -1,0 +1,107 @@
+"""What one invoke shows its model, kept inside the window."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import hand_over
+from .context import Scope
+from .exceptions import WindowTooSmallError
+from .history import History
+from .llm import BaseLLM
+from .protocol import Abilities, BaseProtocol
+from .text import BYTES_PER_TOKEN, cut_middle, size_of
+from .transcript import Transcript, message
+from .window import Window
+
+# Shares of the window. An output must be smaller than the gap between the warning and the harness's hand-over.
+_INPUTS, _OUTPUT, _RECENT = 0.3, 0.15, 0.2
+
+
+class Briefing:
+    """All that a first message is written from, so that it can be written again for a smaller window."""
+
+    def __init__(self, abilities: Abilities, scope: Scope, inputs: Mapping[str, Any], notes: Sequence[str]) -> None:
+        self.abilities = abilities
+        self.scope = scope
+        self.inputs = inputs
+        self.notes = notes
+        self.printed = ""
+        self.variables: list[str] | None = None
+        """The names that survived, after a hand-over by the harness."""
+        self.steps = History()
+        self.earlier_turns = History()
+
+
+class View:
+    def __init__(self, llm: BaseLLM, protocol: BaseProtocol, transcript: Transcript) -> None:
+        self.transcript = transcript
+        self.window = Window(llm)
+        self._llm = llm
+        self._protocol = protocol
+        self._may_warn = False
+
+    def show(self, briefing: Briefing, *, is_first: bool = False) -> None:
+        self._briefing = briefing
+        window, protocol, abilities = self.window, self._protocol, briefing.abilities
+        prompts = briefing.scope.prompts
+        if (system := prompts.get((protocol, abilities))) is None:
+            system = protocol.system_prompt(abilities, briefing.scope.values)
+            if briefing.scope.values:  # The empty scope lasts for good, and would keep every protocol alive.
+                prompts[protocol, abilities] = system
+        window.fixed_size = size_of(system)
+        window.restart()
+        notes = [*hand_over.printed_note(briefing.printed, window.room(_OUTPUT)), *briefing.notes]
+        recent = hand_over.steps_in_view(briefing.steps, window.room(_RECENT)) if briefing.steps else []
+        if briefing.variables is not None:
+            notes += hand_over.restart_notes(
+                briefing.variables, bool(recent), briefing.earlier_turns, window.room(_RECENT)
+            )
+        opening = protocol.opening(briefing.inputs, briefing.scope.values, notes, window.room(_INPUTS))
+        if is_first:
+            self.transcript.open(system, opening)
+        else:
+            self.transcript.restart(system, opening, [self._shown(reply, output) for reply, output in recent])
+        self._may_warn = abilities.can_delegate and abilities.has_history
+
+    def add_step(self, reply: str, output: str, *, was_run: bool) -> str:
+        """Gives the observation as the model will see it."""
+        reply, observation = self._shown(reply if was_run else cut_middle(reply, self.window.room(_OUTPUT)), output)
+        self.transcript.add_step(reply, observation)
+        return observation
+
+    def _shown(self, reply: str, output: str) -> tuple[str, str]:
+        # Providers refuse a message with no text.
+        return reply if reply.strip() else "(empty reply)", self._protocol.observation(
+            output, self.window.room(_OUTPUT)
+        )
+
+    @property
+    def is_full(self) -> bool:
+        return not self.transcript.is_fresh and self.window.is_full(self.transcript.size)
+
+    def make_ready(self) -> None:
+        """Refuse a first message that cannot fit, and warn once when the window is filling."""
+        transcript, window = self.transcript, self.window
+        if transcript.is_fresh:
+            if window.cannot_hold(transcript.size):
+                raise self._too_small()
+        elif self._may_warn and window.is_filling(transcript.size):
+            self._may_warn = False
+            transcript.add(message("user", window.watch.warning_text or hand_over.warning(self._briefing.inputs)))
+
+    def shrink(self, overflow: BaseException) -> None:
+        """Write the first message again, after even that was refused."""
+        before = self.transcript.size
+        self.show(self._briefing)
+        if self.transcript.size >= before:
+            raise self._too_small() from overflow
+
+    def _too_small(self) -> WindowTooSmallError:
+        known = f" of {self._llm.window:,} tokens" if self._llm.window else ""
+        return WindowTooSmallError(
+            f"The model's context window{known} is too small: the instructions, tools and inputs alone take about "
+            f"{self.transcript.size // BYTES_PER_TOKEN:,} tokens. Use a model with a larger window, fewer tools or "
+            "shorter docstrings."
+        )
