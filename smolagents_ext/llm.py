@@ -1,0 +1,102 @@
+"""A smolagents model as the core sees one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from smolagents import ChatMessage, MessageRole, Model
+
+from jaz_adapters.llm import BaseLLM, LLMResponse, Message
+from jaz_adapters.llm.base import is_cut_off
+
+_REPLY_LIMITS = ("max_new_tokens", "max_tokens", "max_completion_tokens")
+_RUN_IN_PROCESS = ("TransformersModel", "VLLMModel", "MLXModel")
+
+# By model, because each run makes an adapter of its own and the lesson should last.
+_learned_windows: WeakKeyDictionary[Model, int] = WeakKeyDictionary()
+
+
+class SmolLLM(BaseLLM):
+    def __init__(self, source: Model) -> None:
+        self.source = source
+        model_id, window = getattr(source, "model_id", None), getattr(source, "max_input_tokens", None)
+        # A listed price is for a hosted copy of the weights, and these cost nothing.
+        self._is_local = any(kind.__name__ in _RUN_IN_PROCESS for kind in type(source).__mro__)
+        self.model = model_id if isinstance(model_id, str) else None
+        self.max_input_tokens = window if isinstance(window, int) else _configured_window(source)
+
+    def __repr__(self) -> str:
+        return f"{type(self.source).__name__}({self.model!r})"
+
+    @property
+    def learned_window(self) -> int | None:
+        return _learned_windows.get(self.source) if type(self.source).__hash__ else None
+
+    @learned_window.setter
+    def learned_window(self, tokens: int | None) -> None:
+        if tokens and type(self.source).__hash__:
+            _learned_windows[self.source] = tokens
+
+    def complete(self, messages: list[Message]) -> LLMResponse:
+        return self.response(self.source.generate(chat_messages(messages)))
+
+    def response(self, reply: ChatMessage) -> LLMResponse:
+        usage, raw_usage = reply.token_usage, _field(reply.raw, "usage")
+        # A stream that reports no usage adds up to zero tokens.
+        counted = usage is not None and usage.total_tokens > 0
+        cost = _field(reply.raw, "_hidden_params", "response_cost") or _field(raw_usage, "cost")
+        cached = _field(raw_usage, "prompt_tokens_details", "cached_tokens")
+        return LLMResponse(
+            None if reply.content is None else text_of(reply),
+            prompt_tokens=usage.input_tokens if usage and counted else None,
+            completion_tokens=usage.output_tokens if usage and counted else None,
+            cached_tokens=cached if isinstance(cached, int) else None,
+            cost_usd=0.0 if self._is_local else cost if isinstance(cost, int | float) else None,
+            truncated=self._was_cut_off(reply),
+        )
+
+    def _was_cut_off(self, reply: ChatMessage) -> bool:
+        """Streams and local models give no reason for ending, so there the count of tokens has to tell."""
+        choices = _field(reply.raw, "choices")
+        first = choices[0] if isinstance(choices, list) and choices else None
+        if reason := _field(first, "finish_reason") or _field(reply.raw, "stopReason"):
+            return is_cut_off(reason)
+        limits = (_field(self.source, "kwargs", name) for name in _REPLY_LIMITS)
+        limit = next((limit for limit in limits if isinstance(limit, int)), None)
+        return bool(limit and reply.token_usage and reply.token_usage.output_tokens >= limit)
+
+
+def chat_message(role: str, text: str) -> ChatMessage:
+    return ChatMessage(role=MessageRole(role), content=[{"type": "text", "text": text}])
+
+
+def chat_messages(messages: list[Message]) -> list[ChatMessage]:
+    """Each message is converted once, and then shared by every later request."""
+    for message in reversed(messages):
+        if not isinstance(message.native, ChatMessage):
+            message.native = chat_message(message["role"], message["content"])
+    return [message.native for message in messages]
+
+
+def text_of(message: ChatMessage) -> str:
+    content = message.content or ""
+    return content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
+
+
+def _configured_window(source: Model) -> int | None:
+    """The positions that a Transformers model has, less what its reply may take."""
+    config = _field(source, "model", "config")
+    positions = _field(config, "max_position_embeddings") or _field(config, "text_config", "max_position_embeddings")
+    if not isinstance(positions, int):
+        return None
+    reply: int = _field(source, "kwargs", "max_new_tokens") or 0
+    return positions - min(reply, positions // 4)
+
+
+def _field(value: object, *names: str) -> Any:
+    """Providers give their raw replies as objects or as dicts."""
+    for name in names:
+        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    return value
