@@ -1,0 +1,110 @@
+"""A LangChain chat model as the core's model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, HumanMessage, SystemMessage
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import ensure_config, merge_configs
+
+from jaz_adapters.exceptions import ConfigurationError
+from jaz_adapters.llm import BaseLLM, LLMResponse, Message
+from jaz_adapters.llm.base import is_cut_off
+
+NO_STREAM = "nostream"
+"""LangGraph's tag for a model call that must stay out of the "messages" stream."""
+
+TOKEN_LISTENER: ContextVar[Callable[[str], None] | None] = ContextVar("jaz_token_listener", default=None)
+
+_CLASSES: dict[str, Any] = {"system": SystemMessage, "user": HumanMessage, "assistant": AIMessage}
+
+
+class LangChainLLM(BaseLLM):
+    def __init__(self, runnable: Runnable[Any, Any]) -> None:
+        self.runnable = runnable
+        chat_model = _unwrapped(runnable)
+        self._package = type(chat_model).__module__.partition(".")[0]
+        names = (getattr(chat_model, field, None) for field in ("model_name", "model", "model_id"))
+        if name := next((name for name in names if isinstance(name, str)), None):
+            self.model = f"{self._package.removeprefix('langchain_')}/{name}" if "/" not in name else name
+        self.max_input_tokens = (getattr(chat_model, "profile", None) or {}).get("max_input_tokens")
+
+    def __repr__(self) -> str:
+        return f"LangChainLLM({self.model or type(self.runnable).__name__})"
+
+    def complete(self, messages: list[Message]) -> LLMResponse:
+        return to_response(self.runnable.invoke(to_langchain(messages), **self._options()))
+
+    async def acomplete(self, messages: list[Message]) -> LLMResponse:
+        return to_response(await self.runnable.ainvoke(to_langchain(messages), **self._options()))
+
+    def _options(self) -> dict[str, Any]:
+        config: RunnableConfig = {"tags": [NO_STREAM]}
+        options: dict[str, Any] = {}
+        if self._package == "langchain_anthropic":
+            options["cache_control"] = {"type": "ephemeral"}  # Anthropic caches only when asked to.
+        if listener := TOKEN_LISTENER.get():
+            config = merge_configs(ensure_config(), config, {"callbacks": [_Tokens(listener)]})
+        return {"config": config, **options}
+
+
+class _Tokens(BaseCallbackHandler):
+    """A chat model streams when a handler has the two `tap_` methods, and works unchanged if it cannot stream."""
+
+    run_inline = True
+
+    def __init__(self, listener: Callable[[str], None]) -> None:
+        self._listener = listener
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
+        if text := str(chunk.text if chunk is not None else token):
+            self._listener(text)
+
+    def tap_output_iter(self, run_id: object, output: Any) -> Any:
+        return output
+
+    tap_output_aiter = tap_output_iter
+
+
+def _unwrapped(runnable: Any) -> Any:
+    """The model inside `bind`, `with_retry` or `with_fallbacks`."""
+    while inner := vars(runnable).get("bound") or vars(runnable).get("runnable"):
+        runnable = inner
+    return runnable
+
+
+def to_langchain(messages: Iterable[Message]) -> list[BaseMessage]:
+    return [message.native if isinstance(message.native, BaseMessage) else _convert(message) for message in messages]
+
+
+def _convert(message: Message) -> BaseMessage:
+    role, content = message["role"], message["content"]
+    converted: BaseMessage = _CLASSES[role](content) if role in _CLASSES else ChatMessage(content=content, role=role)
+    message.native = converted
+    return converted
+
+
+def to_response(reply: object) -> LLMResponse:
+    if isinstance(reply, str):
+        return LLMResponse(reply)
+    if not isinstance(reply, AIMessage):
+        raise ConfigurationError(
+            f"The model must reply with a message, not {type(reply).__name__}. Pass the chat model."
+        )
+    usage: Any = reply.usage_metadata or {}
+    about = reply.response_metadata
+    reasons = [about.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason")]
+    reasons.append((about.get("incomplete_details") or {}).get("reason"))
+    cost = about.get("cost", (about.get("token_usage") or {}).get("cost"))
+    return LLMResponse(
+        str(reply.text),
+        prompt_tokens=usage.get("input_tokens"),
+        completion_tokens=usage.get("output_tokens"),
+        cached_tokens=usage.get("input_token_details", {}).get("cache_read"),
+        cost_usd=cost if isinstance(cost, int | float) else None,
+        truncated=any(map(is_cut_off, filter(None, reasons))),
+    )
