@@ -69,6 +69,10 @@ class History(Sequence[HistoryEntry]):
     def copy(self) -> History:
         return History(self)
 
+    def starts_with(self, other: History) -> bool:
+        """Whether the first entries are the very entries of `other`. Along a chain of hand-overs this reads none."""
+        return len(other) <= len(self) and (self._entries is other._entries or all(map(operator.is_, self, other)))
+
     def ends_with(self, other: History) -> bool:
         """Whether the last entries are the very entries of `other`."""
         return len(other) <= len(self) and all(map(operator.is_, reversed(self), reversed(other)))

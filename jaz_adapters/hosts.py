@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+    from opentelemetry.context import Context as TraceContext
+
     from .hooks.base import Hook
     from .llm.base import BaseLLM
     from .tools import Tool
@@ -33,6 +35,10 @@ class Host:
     def is_control_flow(self, error: BaseException) -> bool:
         """Whether the framework raised this to steer itself, so that it must reach the framework."""
         return False
+
+    def trace_context(self) -> TraceContext | None:
+        """Where the framework's own tracer has a span open here, the OpenTelemetry context to nest under."""
+        return None
 
     def ambient_hooks(self) -> Sequence[Hook]:
         """Hooks for a root invoke that starts here, such as a bridge to the framework's callbacks."""

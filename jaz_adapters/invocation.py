@@ -90,7 +90,7 @@ class Invocation:
         self._prompt = prompt
         self._tail_call: Request | None = None
         self._call: Call | None = None
-        self._is_entered = False
+        self._is_entered = self._is_hand_over_asked = False
         self.view = View(llm, self.config.protocol, transcript or Transcript())
         self.session = session or self.config.repl.open()
         self.inputs = request.inputs
@@ -134,7 +134,7 @@ class Invocation:
         view = self.view
         if self._tail_call is not None:
             self._follow_tail_call()
-        elif view.is_full:
+        elif view.is_full or self._is_hand_over_asked:
             self._hand_over()
         view.make_ready()
         self._door.begin_step(len(self.log))
@@ -176,9 +176,9 @@ class Invocation:
             self.history.append(entry)
             self.log.append(entry)
             observation = self.view.add_step(text, output, was_run=bool(reply.code))
-            door.hooks.send(
-                "on_repl_exec_exit", REPLExecExit(door.call, enter.iteration, enter, enter.code, entry, outcome)
-            )
+            exit_ = REPLExecExit(door.call, enter.iteration, enter, enter.code, entry, outcome)
+            asked = door.hooks.send("on_repl_exec_exit", exit_)
+            self._is_hand_over_asked = bool(asked) and effects.HandOver() in asked
         finally:
             CURRENT.reset(token)
         self.run.check()
@@ -225,7 +225,7 @@ class Invocation:
         scope = self._context.scope
         self._call = call = self._next_call()
         self._door = Door(call, self._context, self.run, self._dispatcher, self._driver)
-        self._is_entered = True
+        self._is_entered, self._is_hand_over_asked = True, False
         with using(self._door.context):
             asked = self._dispatcher.send("on_invoke_enter", InvokeEnter(call))
         self.run.check()
@@ -280,30 +280,30 @@ class Invocation:
     def _follow_tail_call(self) -> None:
         request, self._tail_call = self._tail_call, None
         assert request is not None
-        self._end(None, handed_over=True)
         inputs, printed = dict(request.inputs), self.history[-1].repl_output
         if isinstance(passed := inputs.get("prev_history"), History):
             inputs["prev_history"] = hand_over.with_last_step(
                 passed, hand_over.earlier_steps(self.inputs), self.history
             )
+        successor = self.config.repl.open()
+        successor.start()  # Before the release, so that what the two share is not torn down in between.
+        caller, self.session = self.session, successor
+        caller.release()
+        self._end(None, handed_over=True)
         checked = [hook.type for hook in self._hooks if isinstance(hook, ReturnType)]
         if added := [hook for hook in request.hooks if not isinstance(hook, ReturnType) or hook.type not in checked]:
             self._hooks += added
             self._dispatcher = Dispatcher(self._hooks, self.run)
         self._context = self._context._replace(scope=request.context.scope)
         self.inputs, self.history = inputs, History()
-        successor = self.config.repl.open()
-        successor.start()  # Before the release, so that what the two share is not torn down in between.
-        caller, self.session = self.session, successor
-        caller.release()
         briefing = self._begin(inputs)
         briefing.printed = printed
         self.view.show(briefing)
 
     def _hand_over(self) -> None:
         """The harness's own tail call. It keeps the session, and so every variable."""
-        self._end(None, handed_over=True)
         earlier = hand_over.earlier_steps(self.inputs) + self.history
+        self._end(None, handed_over=True)
         self.inputs, self.history = self.inputs | {"prev_history": earlier}, History()
         briefing = self._begin({"prev_history": earlier}, binds_scope=False)
         known = {*self.inputs, *self._context.scope.values, *RESERVED_NAMES}

@@ -93,5 +93,12 @@ class ReplaceResult(Effect):
     value: Any
 
 
+@dataclass(frozen=True)
+class HandOver(Effect):
+    """Have the harness hand over before the next step, as it does when the window is full."""
+
+    points = ("on_repl_exec_exit",)
+
+
 def tell_model(text: str) -> AddMessages:
     return AddMessages([{"role": "user", "content": text}], persistent=True)

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from ..repl.base import Outcome
     from ..tools import Tool
 
+TRACED = "traced"
+"""A key of `Call.state`. A hook records this invoke in the app's own trace, so a host's tracer need not."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Call:

@@ -43,7 +43,7 @@ def parse_reply(reply: str, tags: tuple[str, str]) -> Reply:
         return Reply(_after_prose(bare))
     opening, start, closing = block
     if _is_inside_string(text[:opening]):
-        return Reply(_tidy(text))
+        return Reply(_after_prose(text))
     code, rest = _close(text[start:], closing)
     if _FENCE.match(code.lstrip()):
         return parse_reply(code, tags)

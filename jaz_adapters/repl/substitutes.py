@@ -96,15 +96,13 @@ class _WakefulCondition(threading.Condition):
 
 @cache
 def _queue(module: Any) -> Substitutes:
-    def wakeful(base: Any) -> type:
-        def __init__(self: Any, maxsize: int = 0) -> None:
-            base.__init__(self, maxsize)
-            self.not_empty, self.not_full, self.all_tasks_done = (_WakefulCondition(self.mutex) for _ in range(3))
+    def __init__(self: Any, maxsize: int = 0) -> None:
+        module.Queue.__init__(self, maxsize)
+        self.not_empty, self.not_full, self.all_tasks_done = (_WakefulCondition(self.mutex) for _ in range(3))
 
-        return type(base.__name__, (base,), {"__init__": __init__})
-
-    queues = {name: wakeful(getattr(module, name)) for name in ("Queue", "LifoQueue", "PriorityQueue")}
-    return queues | {"SimpleQueue": queues["Queue"]}
+    queue = type("Queue", (module.Queue,), {"__init__": __init__})
+    ordered = {name: type(name, (getattr(module, name), queue), {}) for name in ("LifoQueue", "PriorityQueue")}
+    return {"Queue": queue, "SimpleQueue": queue, **ordered}
 
 
 def _adopted(function: Callable[[], Any]) -> Callable[[], Any]:
