@@ -1,0 +1,75 @@
+"""One root invoke on each host, through the host's public entry: `invoke`, `JazAgent.run` or `invoke_node`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any, TypedDict
+
+from jaz_adapters import ConfigOverride, invoke, scope
+from jaz_adapters.exceptions import MissingExtraError
+from jaz_adapters.hooks import Hook, IterationLimit
+from jaz_adapters.llm import BaseLLM
+
+
+@dataclass(frozen=True)
+class Job:
+    """`shared` reaches every depth and survives every hand-over. `inputs` are the root's alone."""
+
+    task: str
+    llm: BaseLLM
+    max_steps: int
+    hooks: Sequence[Hook] = ()
+    shared: Mapping[str, object] = field(default_factory=dict)
+    inputs: Mapping[str, object] = field(default_factory=dict)
+    sub_llm: BaseLLM | None = None
+
+    def run_on(self, host: str) -> object:
+        with scope(**self.shared):
+            return HOSTS[host](self)
+
+
+def _core(job: Job) -> object:
+    with ConfigOverride(llm=job.sub_llm or job.llm):
+        root = ConfigOverride(llm=job.llm)
+        return invoke(root, IterationLimit(job.max_steps), *job.hooks, task=job.task, **job.inputs)
+
+
+def _smolagents(job: Job) -> object:
+    if find_spec("smolagents") is None:
+        raise MissingExtraError("--host smolagents", "smolagents")
+    from smolagents import LogLevel
+
+    from smolagents_ext import JazAgent
+
+    from .smol_model import SmolModel
+
+    agent = JazAgent(
+        tools=[],
+        model=SmolModel(job.llm),
+        sub_model=job.sub_llm and SmolModel(job.sub_llm),
+        hooks=job.hooks,
+        max_steps=job.max_steps,
+        verbosity_level=LogLevel.OFF,
+    )
+    return agent.run(job.task, additional_args=dict(job.inputs))
+
+
+def _langgraph(job: Job) -> object:
+    if find_spec("langgraph") is None:
+        raise MissingExtraError("--host langgraph", "langgraph")
+    from langgraph.graph import START, StateGraph
+
+    from langgraph_ext import invoke_node
+
+    hooks = [IterationLimit(job.max_steps), *job.hooks]
+    node = invoke_node(
+        job.llm, task=job.task, hooks=hooks, sub_llm=job.sub_llm, input_keys=list(job.inputs), output_key="result"
+    )
+    state: Any = TypedDict("State", dict.fromkeys([*job.inputs, "result"], Any))  # type: ignore[operator]
+    graph = StateGraph(state).add_node("study", node).add_edge(START, "study").compile()
+    return graph.invoke({**job.inputs, "result": None})["result"]
+
+
+HOSTS: dict[str, Callable[[Job], object]] = {"core": _core, "smolagents": _smolagents, "langgraph": _langgraph}

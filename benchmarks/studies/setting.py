@@ -1,0 +1,71 @@
+"""What every study is run with: the models, the host, the budget and the progress bar."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from jaz_adapters.hooks import BudgetPool
+from jaz_adapters.llm import BaseLLM, LiteLLM, LLMResponse, Message, MockLLM
+
+Policy = Callable[[list[Message]], str]
+"""A scripted model: the reply as a function of the messages, and of nothing else."""
+
+
+class UsageError(Exception):
+    """The options, or a file that they name, cannot be used."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    model: str = "scripted"
+    host: str = "core"
+    seed: int = 0
+    has_history: bool = True
+    max_cost: float = 5.0
+
+    @property
+    def is_scripted(self) -> bool:
+        return self.model == "scripted"
+
+    def budget(self, calls: int) -> BudgetPool:
+        """The limit on calls keeps a run finite on a model that costs nothing."""
+        return BudgetPool(max_cost=None if math.isinf(self.max_cost) else self.max_cost, calls_budget=calls)
+
+
+def load_model(name: str, policy: Policy | None = None, window: int | None = None) -> BaseLLM:
+    if name == "scripted":
+        if policy is None:
+            raise UsageError("This study has no scripted model. Use --model local, or a LiteLLM id.")
+        return MockLLM(lambda messages: LLMResponse(policy(messages), cost_usd=0.0), max_input_tokens=window)
+    if name == "local":
+        from jaz_adapters.llm.local import LocalLLM
+
+        return LocalLLM(max_input_tokens=window)
+    return LiteLLM(name, max_input_tokens=window)
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[], None]]:
+    """Gives a function to call after each of `total` pieces of work. The bar is drawn on standard error."""
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda: bar.advance(task)
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    """A type for an option."""
+
+    def read(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be a whole number, {least} or more, not {text!r}")
+        return int(text)
+
+    return read
