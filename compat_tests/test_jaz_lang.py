@@ -5,6 +5,7 @@ import importlib
 import pytest
 
 pytest.importorskip("jaz", reason="jaz-lang needs Python 3.12 or later")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 class Package:
@@ -45,13 +46,15 @@ SCRIPTS = {
     "raise": (["raise KeyError('k')"], None),
     "inner raise": (["def f():\n    raise KeyError('k')\nf()", "return 'went on'"], None),
     "child": (["x = invoke(task='c', n=2)\nreturn x", "return n, base, 'rows' in globals()"], None),
-    "child raises": (["try:\n    invoke(task='c')\nexcept KeyError:\n    return 'caught'", "raise KeyError"], None),
+    "child raises": (
+        ["try:\n    invoke(task='c')\nexcept KeyError:\n    x = 'caught'\nreturn x", "raise KeyError('k')"],
+        None,
+    ),
     "skill": (["def f(n):\n    return n + 1\nx = invoke(task='c', f=f)\nreturn x", "return f(1)"], None),
     "scope clash": (["invoke(task='c', base=1)", "return __history__[0].repl_exception is not None"], None),
     "hand-over": (["print('fact')", HAND_OVER, "return prev_history[0].repl_output, next_steps"], None),
     "step limit": (["pass"] * 5, lambda p: [p.hooks.IterationLimit(3)]),
     "call budget": (["pass"] * 5, lambda p: [p.hooks.BudgetPool(calls_budget=2)]),
-    "depth limit": (["return 'invoke' in globals()"], lambda p: [p.hooks.RecursionLimit(max_depth=1)]),
     "return type": (["return '1'", "return 1"], lambda p: [p.hooks.ReturnType(int)]),
     "return type gives up": (["return '1'"] * 5, lambda p: [p.hooks.ReturnType(int, max_failures=1)]),
     "validator": (["return 1", "return 2"], lambda p: [p.hooks.ValidateReturn(is_even)]),
@@ -84,3 +87,12 @@ def test_both_packages_give_the_same_outcome_after_the_same_number_of_calls(repl
     ours = outcome("jaz_adapters", replies, hooks)
     assert ours == outcome("jaz", replies, hooks)
     assert ours[1], "The model was never called."
+
+
+@pytest.mark.parametrize("name", ["jaz_adapters", "jaz"])
+def test_at_the_depth_limit_neither_package_binds_invoke(name):
+    package = Package(name)
+    replies = ["x = invoke(task='c')\nreturn x", "return 'invoke' in globals()"]
+    llm = package.llm.MockLLM(lambda messages: replies.pop(0))
+    with package.top.ConfigOverride(llm=llm), package.hooks.RecursionLimit(max_depth=2):
+        assert package.top.invoke(task="go") is False

@@ -41,6 +41,10 @@ class RunCancelledError(FatalError):
     """The caller stopped waiting for the run."""
 
 
+class TrajectoryError(FatalError, ValueError):
+    """A recording cannot be read or written, or a replay that may not go live has no reply."""
+
+
 class InputError(JazException, TypeError, ValueError):
     """The arguments of `invoke`, `invoke_all` or `scope` cannot be used."""
 

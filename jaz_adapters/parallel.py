@@ -52,12 +52,25 @@ def run_all(
                 if not return_exceptions or not isinstance(error, Exception) or is_fatal(error):
                     failures[number] = error
 
+    # Not `join` alone: before Python 3.13, Ctrl-C during a join makes a running thread count as stopped.
+    finished = threading.Semaphore(0)
+
+    def work_and_report() -> None:
+        try:
+            work()
+        finally:
+            finished.release()
+
     threads: list[threading.Thread] = []
     try:
         for _ in range(min(max_concurrency, len(requests))):
-            thread = threading.Thread(target=copy_context().run, args=(work,), name="jaz-invoke", daemon=True)
+            thread = threading.Thread(
+                target=copy_context().run, args=(work_and_report,), name="jaz-invoke", daemon=True
+            )
             thread.start()
             threads.append(thread)
+        for _ in threads:
+            finished.acquire()
         for thread in threads:
             thread.join()
     except BaseException as error:

@@ -91,3 +91,18 @@ def restore_streams() -> None:
         if isinstance(router, _Router):
             _retired.append(router)
             setattr(sys, name, router._stream)
+
+
+def real_stream(name: str) -> TextIO:
+    """`sys.stdout` or `sys.stderr`, for text that must not be caught as a step's output."""
+    stream: TextIO = getattr(sys, name)
+    return stream._stream if isinstance(stream, _Router) else stream
+
+
+def set_real_stream(name: str, stream: TextIO) -> None:
+    """Replace a standard stream, beneath the router if there is one."""
+    router = getattr(sys, name)
+    if isinstance(router, _Router):
+        router._stream = stream
+    else:
+        setattr(sys, name, stream)
