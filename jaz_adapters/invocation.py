@@ -40,7 +40,7 @@ _NO_MODEL = (
     'No model is configured. Call jaz_adapters.configure(llm="provider/model") first, '
     "or pass ConfigOverride(llm=...) to invoke."
 )
-_NO_CODE = 'Your reply held no code. Reply with Python only. To answer in words, write: return "your answer"'
+_NO_CODE = "Your reply held no code. Reply with Python only. To answer in words, `return` them as a string."
 _CUT_OFF = "Your reply was cut off by the token limit, so none of it was run. Write a shorter step."
 _PROMPT_VARIABLES = ("task", "messages", "prev_history", "__history__")
 

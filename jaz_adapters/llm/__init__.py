@@ -2,6 +2,7 @@
 
 from .base import BaseLLM, LLMResponse, Message
 from .litellm import LiteLLM
+from .local import LocalLLM
 from .mock import MockLLM
 
-__all__ = ["BaseLLM", "LLMResponse", "LiteLLM", "Message", "MockLLM"]
+__all__ = ["BaseLLM", "LLMResponse", "LiteLLM", "LocalLLM", "Message", "MockLLM"]

@@ -22,6 +22,7 @@ from ..tools import Tool, is_data, is_model_code, public_attributes, public_meth
 PREVIEW_ROOM = 400
 _DOC_ROOM = 4_000
 _MOST_METHODS = 60
+_MANY, _FEW = 50, 5
 
 
 def describe(name: str, value: object, room: int) -> str:
@@ -59,7 +60,7 @@ def _describe(name: str, value: Any, room: int) -> str:
 
 def _text(name: str, text: str, room: int) -> str:
     if len(text) > room or size_of(text) > room:
-        shown = cut_middle(text, min(room, PREVIEW_ROOM))
+        shown = cut_middle(text, min(room, PREVIEW_ROOM // 2))
         return f'{name}: str of {plural(len(text), "character")}, too long to show = """{shown}"""'
     if "\n" in text or len(text) > PREVIEW_ROOM:
         return f'{name}: str = """{text}"""'
@@ -180,7 +181,7 @@ def _brief(value: Any, room: int, depth: int) -> str:
         return left + _joined(map(inner, value), len(value), room) + right
     if hasattr(kind, "columns") and hasattr(kind, "dtypes"):
         columns = (f"{inner(name)}: {dtype}" for name, dtype in zip(value.columns, value.dtypes, strict=True))
-        return f"columns {{{_joined(columns, len(value.columns), room)}}}"
+        return f"columns {{{_joined(columns, len(value.columns), room, is_names=True)}}}"
     if hasattr(kind, "shape") and len(value.shape) > 0:
         count = getattr(value, "size", None)
         items = (inner(getattr(item, "item", lambda: item)()) for item in getattr(value, "flat", value))  # noqa: B023
@@ -203,9 +204,10 @@ def _fields(value: object) -> list[str] | None:
     return list(kind._fields) if isinstance(value, tuple) and hasattr(kind, "_fields") else None
 
 
-def _joined(parts: Iterable[str], count: int, room: int) -> str:
+def _joined(parts: Iterable[str], count: int, room: int, *, is_names: bool = False) -> str:
     shown: list[str] = []
-    for part in islice(parts, room):
+    # Of many items, a few show their form. More would only cost tokens at every step.
+    for part in islice(parts, count if count <= _MANY or is_names else _FEW):
         room -= len(part) + 2
         if room < 0 and shown:
             break

@@ -2,6 +2,7 @@
 
 The step becomes the body of a function whose names are all global, so `return` is a real return and everything else
 means what it means in a module. The function's one parameter is the `Runtime` that the rewritten code calls.
+A step that needs no rewriting is compiled as the module that it is, which takes a quarter of the time.
 """
 
 from __future__ import annotations
@@ -24,16 +25,21 @@ _NEEDS_EXPRESSION_PASS = re.compile(rf"__(?!history__)\w+?__|\*\*|{FRAME_ATTRIBU
 _NARROW_EXCEPTIONS = frozenset(
     name for name, value in vars(builtins).items() if isinstance(value, type) and issubclass(value, Exception)
 ) - {"Exception", "ExceptionGroup"}
+_REWRITTEN_KEYWORDS = frozenset({"return", "raise", "try", "with"})
+_ECHOES_NOTHING = re.compile(r"(?:if|for|while|def|class|import|from|elif|else|pass)\b|[\w., ]+[-+*/]?=(?!=)")
 _LOAD = ast.Load()
 
 
 def compile_step(source: str, filename: str, tool_methods: Collection[str], finishers: Collection[str]) -> CodeType:
     """`tool_methods` are the attribute names that may be tools; `finishers` the functions that end the invoke."""
-    body = ast.parse(source, filename).body
     # Python normalises identifiers, so the look at the text has to as well.
     text = source if source.isascii() else unicodedata.normalize("NFKC", source)
     words = set(_WORD.findall(text))
-    if _NEEDS_EXPRESSION_PASS.search(text) or not words.isdisjoint(tool_methods):
+    has_guarded_expression = _NEEDS_EXPRESSION_PASS.search(text) or not words.isdisjoint(tool_methods)
+    if not has_guarded_expression and words.isdisjoint(_REWRITTEN_KEYWORDS) and _has_nothing_to_echo(text):
+        return compile(source, filename, "exec", dont_inherit=True)
+    body = ast.parse(source, filename).body
+    if has_guarded_expression:
         body = list(map(_Expressions(tool_methods).visit, body))
     statements = _Statements(finishers)
     body = statements.block(body, top=True, tail=True)
@@ -50,6 +56,18 @@ def compile_step(source: str, filename: str, tool_methods: Collection[str], fini
     if code.co_flags & inspect.CO_GENERATOR:
         raise SyntaxError("'yield' outside function")
     return code
+
+
+def _has_nothing_to_echo(text: str) -> bool:
+    """Whether the last statement is surely a print or no expression. In doubt, the syntax tree decides."""
+    if ";" in text or '"""' in text or "'''" in text or "\\\n" in text or "\r" in text:
+        return False
+    lines = text.split("\n")
+    start = next((n for n in range(len(lines) - 1, -1, -1) if lines[n][:1] not in " \t#"), 0)
+    last = "\n".join(lines[start:])
+    if last.count("(") + last.count("[") + last.count("{") != last.count(")") + last.count("]") + last.count("}"):
+        return False
+    return bool(_ECHOES_NOTHING.match(last)) or (last.startswith("print(") and last.endswith(")"))
 
 
 Place = dict[str, Any]

@@ -48,11 +48,13 @@ class Output:
 
     def take(self) -> str:
         """All that was written since the last `take`."""
-        text, tail = self._head.getvalue(), "".join(self._tail)[-_TAIL:]
+        text = self._head.getvalue()
         if self._past_head > _TAIL:
             text += cut_notice(self._past_head - _TAIL)
+        if self._tail:
+            text += "".join(self._tail)[-_TAIL:]
         self._reset()
-        return text + tail
+        return text
 
 
 class _Router:

@@ -121,7 +121,8 @@ class PythonSession(Session):
         self.namespace["__builtins__"] = self._builtins  # Without it, CPython would supply the real ones.
         try:
             compiled = compile_step(code, filename, runtime.tool_methods, runtime.finishers)
-            value = FunctionType(compiled, self.namespace)(runtime)
+            function = FunctionType(compiled, self.namespace)
+            value = function(runtime) if compiled.co_argcount else function() or END
             step.check()
         except Finish:
             value = END

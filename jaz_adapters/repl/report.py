@@ -48,7 +48,9 @@ def _places(error: BaseException) -> list[str]:
         source = frame.f_builtins.get(SOURCES_NAME, {}).get(code.co_filename, "").split("\n")
         line = source[number - 1].strip() if 0 < (number or 0) <= len(source) else ""
         where = "" if code.co_name.startswith("<") else f" in {code.co_name}"
-        places.append(f"  line {number}{where}: {cut_middle(line, 200)}")
+        place = f"  line {number}{where}: {cut_middle(line, 200)}"
+        if left_out > 0 or place not in places[-1:]:  # A lambda or comprehension has a frame on the same line.
+            places.append(place)
     if left_out > 0:
         places.insert(_MOST_FRAMES // 2, f"  ... {left_out:,} more calls")
     return places
