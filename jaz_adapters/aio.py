@@ -9,7 +9,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-from .context import CURRENT, current
+from .context import CURRENT, branched, current
 from .event_loop import EventLoop
 from .exceptions import RunCancelledError
 from .run import Run
@@ -21,7 +21,7 @@ T = TypeVar("T")
 async def on_own_thread(function: Callable[[], T]) -> T:
     """Run synchronous code that invokes. A pool would deadlock once nested calls had filled it."""
     loop = asyncio.get_running_loop()
-    context = current()
+    context = branched(current())
     run = Run(context.run, context.hooks)
     run.loop = EventLoop(loop)
     settled: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()

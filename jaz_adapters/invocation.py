@@ -90,7 +90,8 @@ class Invocation:
         self._prompt = prompt
         self._tail_call: Request | None = None
         self._call: Call | None = None
-        self._is_entered = self._is_hand_over_asked = False
+        self._is_entered = False
+        self._hand_over_wanted: bool | None = None
         self.view = View(llm, self.config.protocol, transcript or Transcript())
         self.session = session or self.config.repl.open()
         self.inputs = request.inputs
@@ -134,8 +135,9 @@ class Invocation:
         view = self.view
         if self._tail_call is not None:
             self._follow_tail_call()
-        elif view.is_full or self._is_hand_over_asked:
+        elif view.is_full if self._hand_over_wanted is None else self._hand_over_wanted:
             self._hand_over()
+        self._hand_over_wanted = None
         view.make_ready()
         self._door.begin_step(len(self.log))
         token = CURRENT.set(self._door.context)
@@ -178,7 +180,9 @@ class Invocation:
             observation = self.view.add_step(text, output, was_run=bool(reply.code))
             exit_ = REPLExecExit(door.call, enter.iteration, enter, enter.code, entry, outcome)
             asked = door.hooks.send("on_repl_exec_exit", exit_)
-            self._is_hand_over_asked = bool(asked) and effects.HandOver() in asked
+            for effect in asked:
+                if isinstance(effect, effects.HandOver):
+                    self._hand_over_wanted = effect.wanted
         finally:
             CURRENT.reset(token)
         self.run.check()
@@ -225,7 +229,7 @@ class Invocation:
         scope = self._context.scope
         self._call = call = self._next_call()
         self._door = Door(call, self._context, self.run, self._dispatcher, self._driver)
-        self._is_entered, self._is_hand_over_asked = True, False
+        self._is_entered = True
         with using(self._door.context):
             asked = self._dispatcher.send("on_invoke_enter", InvokeEnter(call))
         self.run.check()
