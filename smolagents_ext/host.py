@@ -1,8 +1,8 @@
-"""What smolagents lends the core: its models and its tools."""
+"""What smolagents lends the core: its models, its tools, and its agents as tools."""
 
 from __future__ import annotations
 
-from smolagents import Model
+from smolagents import Model, MultiStepAgent
 from smolagents.tools import BaseTool
 
 from jaz_adapters.hosts import Host
@@ -10,6 +10,7 @@ from jaz_adapters.llm import BaseLLM
 from jaz_adapters.tools import Tool
 
 from .llm import SmolLLM
+from .team import member_as_tool
 from .tools import as_tool
 
 
@@ -18,4 +19,6 @@ class SmolagentsHost(Host):
         return SmolLLM(model) if isinstance(model, Model) else None
 
     def as_tool(self, name: str, value: object) -> Tool | None:
+        if isinstance(value, MultiStepAgent):
+            return member_as_tool(name, value)
         return as_tool(name, value) if isinstance(value, BaseTool) else None

@@ -7,9 +7,11 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from smolagents import ChatMessage, MessageRole, Model
+from smolagents.models import tool_role_conversions
 
 from jaz_adapters.llm import BaseLLM, LLMResponse, Message
 from jaz_adapters.llm.base import is_cut_off
+from jaz_adapters.transcript import message
 
 _REPLY_LIMITS = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 _RUN_IN_PROCESS = ("TransformersModel", "VLLMModel", "MLXModel")
@@ -74,14 +76,23 @@ def chat_message(role: str, text: str) -> ChatMessage:
 
 def chat_messages(messages: list[Message]) -> list[ChatMessage]:
     """Each message is converted once, and then shared by every later request."""
-    for message in reversed(messages):
-        if not isinstance(message.native, ChatMessage):
-            message.native = chat_message(message["role"], message["content"])
-    return [message.native for message in messages]
+    converted = []
+    for given in messages:
+        if not isinstance(native := given.native, ChatMessage):
+            native = given.native = chat_message(given["role"], given["content"])
+        converted.append(native)
+    return converted
 
 
-def text_of(message: ChatMessage) -> str:
-    content = message.content or ""
+def from_chat_message(given: ChatMessage) -> Message:
+    role = MessageRole(given.role)
+    converted = message(tool_role_conversions.get(role, role).value, text_of(given))
+    converted.native = given
+    return converted
+
+
+def text_of(given: ChatMessage) -> str:
+    content = given.content or ""
     return content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
 
 

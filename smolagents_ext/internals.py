@@ -1,0 +1,54 @@
+"""What depends on how smolagents and its instrumentation are built inside. A contract test covers each function."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from functools import wraps
+from types import MethodType
+from typing import Any, TypeVar
+
+from smolagents import AgentMemory, CodeAgent, Monitor, MultiStepAgent
+from smolagents.memory import CallbackRegistry
+
+A = TypeVar("A", bound=MultiStepAgent)
+
+
+def fork(agent: A) -> A:
+    """The same agent with an empty memory and a monitor of its own. Building one anew takes a thousand times longer."""
+    twin = copy.copy(agent)
+    for name, value in vars(agent).items():
+        if isinstance(value, MethodType) and value.__self__ is agent:
+            setattr(twin, name, MethodType(value.__func__, twin))
+    twin.memory = AgentMemory(agent.memory.system_prompt.system_prompt)
+    twin.monitor = Monitor(agent.model, agent.logger)
+    twin.step_callbacks = copy_callbacks(agent, twin.monitor)
+    return twin
+
+
+def copy_callbacks(agent: MultiStepAgent, monitor: Monitor) -> CallbackRegistry:
+    """The agent's callbacks, with `monitor` in the place of its own."""
+    copied, own = CallbackRegistry(), agent.monitor.update_metrics
+    for kind, callbacks in agent.step_callbacks._callbacks.items():
+        for callback in callbacks:
+            copied.register(kind, monitor.update_metrics if callback == own else callback)
+    return copied
+
+
+def is_structured(agent: CodeAgent) -> bool:
+    return bool(agent._use_structured_outputs_internally)
+
+
+def instrumented(agent: CodeAgent, step: Callable[..., Any]) -> Callable[..., Any]:
+    """Put around `step` the wrapt wrappers that tracers such as OpenInference have put on CodeAgent's own."""
+    wrappers, stock = [], vars(CodeAgent)["_step_stream"]
+    while wrapper := getattr(stock, "_self_wrapper", None):
+        wrappers.append(wrapper)
+        stock = stock.__wrapped__
+    for wrapper in reversed(wrappers):
+        step = _wrapped(wrapper, step, agent)
+    return step
+
+
+def _wrapped(wrapper: Callable[..., Any], step: Callable[..., Any], agent: CodeAgent) -> Callable[..., Any]:
+    return wraps(step)(lambda *args, **kwargs: wrapper(step, agent, args, kwargs))

@@ -1,0 +1,40 @@
+"""What users read out of a run."""
+
+from __future__ import annotations
+
+import copy
+import time
+from typing import Any
+
+from smolagents import ActionStep, AgentMaxStepsError, ChatMessage, MultiStepAgent, RunResult, Timing
+from smolagents.utils import make_json_serializable
+
+
+def full_result(agent: MultiStepAgent, output: Any, started: float, usage_is_known: bool) -> RunResult:
+    """smolagents would add up the root's steps alone, and convert every message again for each step."""
+    steps, converted = agent.memory.steps, dict[int, Any]()
+    ran_out = bool(steps) and isinstance(getattr(steps[-1], "error", None), AgentMaxStepsError)
+    return RunResult(
+        output=output,
+        state="max_steps_error" if ran_out else "success",
+        steps=[_as_dict(step, converted) for step in steps],
+        token_usage=agent.monitor.get_total_token_counts() if usage_is_known else None,
+        timing=Timing(started, time.time()),
+    )
+
+
+def _as_dict(step: Any, converted: dict[int, Any]) -> Any:
+    if not isinstance(step, ActionStep) or not step.model_input_messages:
+        return step.dict()
+    messages, bare = list(step.model_input_messages), copy.copy(step)
+    for message in messages:
+        if id(message) not in converted:
+            converted[id(message)] = make_json_serializable(message.dict())
+    bare.model_input_messages = None
+    return bare.dict() | {"model_input_messages": [converted[id(message)] for message in messages]}
+
+
+def own_copy(message: ChatMessage) -> ChatMessage:
+    """One that its reader may change."""
+    content = message.content
+    return ChatMessage(message.role, [dict(part) for part in content] if isinstance(content, list) else content)

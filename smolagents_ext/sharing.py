@@ -1,0 +1,89 @@
+"""One agent, many callers. The first gets the agent itself, and any that comes meanwhile gets a fork."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Protocol
+
+from jaz_adapters import History
+
+if TYPE_CHECKING:
+    from .agent import JazAgent
+
+
+class Interruptible(Protocol):
+    def interrupt(self) -> None: ...
+
+
+class Seat:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._is_taken = False
+        self._kept_for: int | None = None
+        self._others: list[Interruptible] = []
+        # From before the present run, so that a fork sees nothing of its caller's.
+        self._variables: dict[str, Any] = {}
+        self._history = History()
+        self._late = History()
+        """Turns that forks added to the conversation, waiting for the agent to be free."""
+
+    @contextmanager
+    def taken(self, agent: JazAgent, reset: bool) -> Iterator[JazAgent]:
+        if self._kept_for == threading.get_ident():
+            self._kept_for = None
+            yield agent
+            return
+        executor = agent.checked_executor()
+        with self._lock:
+            was_taken, self._is_taken = self._is_taken, True
+            if not was_taken:
+                self._variables, self._history = executor.sent | agent.state, agent.history
+            variables, history = dict(self._variables), self._history + self._late
+        if was_taken:
+            twin = agent.forked()
+            twin.state, twin.python_executor = variables, executor.on(executor.root_repl.open())
+            if not reset:
+                twin.history = history
+            try:
+                with self.interruptible(twin):
+                    yield twin
+            finally:
+                if not reset:
+                    self._add_turn(agent, twin.history[len(history) :])
+            return
+        try:
+            yield agent
+        finally:
+            with self._lock:
+                agent.remember(self._late)
+                self._is_taken, self._variables, self._late = False, {}, History()
+
+    def _add_turn(self, agent: JazAgent, entries: History) -> None:
+        with self._lock:
+            if self._is_taken:
+                self._late = self._late + entries
+            else:
+                agent.remember(entries)
+
+    @contextmanager
+    def kept_for_this_thread(self) -> Iterator[None]:
+        """Let the next `run` on this thread have the seat that is already taken for it."""
+        self._kept_for = threading.get_ident()
+        try:
+            yield
+        finally:
+            self._kept_for = None
+
+    @contextmanager
+    def interruptible(self, other: Interruptible) -> Iterator[None]:
+        self._others.append(other)
+        try:
+            yield
+        finally:
+            self._others.remove(other)
+
+    def interrupt(self) -> None:
+        for other in list(self._others):
+            other.interrupt()

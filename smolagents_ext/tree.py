@@ -1,0 +1,191 @@
+"""One run of an agent, with all that it delegates: a `Tree` of `Turn`s, each an invocation on smolagents' loop."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from smolagents import FinalAnswerTool
+
+from jaz_adapters import ConfigOverride, History, get_config
+from jaz_adapters.context import Scope, current, using
+from jaz_adapters.exceptions import IterationLimitExhaustedError, RunCancelledError
+from jaz_adapters.hooks import Hook, IterationLimit, effects
+from jaz_adapters.hooks.base import Effects
+from jaz_adapters.hooks.events import InvokeEnter, REPLExecExit
+from jaz_adapters.invocation import Invocation
+from jaz_adapters.repl import PythonREPL
+from jaz_adapters.request import Request, make_request
+from jaz_adapters.text import plural
+from jaz_adapters.tools import Tool
+
+from .branch import Branch, branch_of
+from .chat import Chat, with_answer
+from .executor import AgentREPL
+from .llm import SmolLLM
+from .relay import ABANDONED, Relay
+from .tools import as_tool
+
+if TYPE_CHECKING:
+    from .agent import JazAgent
+
+_PLAIN_FINAL_ANSWER = as_tool("final_answer", FinalAnswerTool(), finishes=True)
+
+
+class _FinalAnswer(Hook):
+    def __init__(self, tool: Tool) -> None:
+        self._bind = [effects.AddVariables({tool.name: tool})]
+
+    def on_invoke_enter(self, event: InvokeEnter) -> Effects:
+        return self._bind
+
+
+class _MaxSteps(IterationLimit):
+    def on_repl_exec_exit(self, event: REPLExecExit) -> Effects:
+        if not super().on_repl_exec_exit(event):
+            return []
+        message = (
+            f"The invoke did not return within its limit of {plural(self.max_iterations, 'step')}. "
+            "Raise the limit with the agent's max_steps, or with IterationLimit(max_iterations)."
+        )
+        return [effects.Abort(IterationLimitExhaustedError(message))]
+
+
+class Tree:
+    """What a root and its children share. It reads the ambient hooks and scope where it is made."""
+
+    def __init__(self, agent: JazAgent, max_steps: int, *, streams: bool = False, images: Sequence[Any] = ()) -> None:
+        self.agent = agent
+        self.max_steps = max_steps
+        self.images = images
+        self.relay = Relay() if streams else None
+        self.executor = agent.checked_executor()
+        self.tools = agent.tools_in_scope()
+        self.protocol = agent.protocol(self.tools)
+        self.root: Turn | None = None
+        self.interruption = RunCancelledError("Agent interrupted.")
+        self._context = current()
+        self._calling_back = threading.RLock()
+        # An isolated REPL that the user has configured is never quietly swapped for one in this process.
+        configured = get_config().repl
+        self.configured_repl = None if type(configured) in (PythonREPL, AgentREPL) else configured
+
+    def request(self, arguments: Sequence[object], inputs: Mapping[str, Any], *, is_run: bool) -> Request:
+        agent, context, above = self.agent, self._context, branch_of(self._context)
+        self.protocol.frame = agent.memory.system_prompt.system_prompt if is_run else agent.system_prompt
+        # A managed agent has its own tools, and must not get its manager's.
+        scope = {name: value for name, value in context.scope.values.items() if not above or name not in above.tools}
+        scope |= {name: self._relayed(tool) for name, tool in self.tools.items() if name not in inputs}
+        children = ConfigOverride(
+            llm=SmolLLM(agent.sub_model or agent.model),
+            repl=self.configured_repl or self.executor.repl,
+            protocol=self.protocol.for_children(),
+        )
+        own = ConfigOverride(llm=SmolLLM(agent.model))
+        if is_run:
+            repl = self.configured_repl or self.executor.root_repl
+            own = ConfigOverride(llm=SmolLLM(agent.model), repl=repl, protocol=self.protocol)
+        defaults = context.defaults and context.defaults._replace(inputs={}, scope={})
+        context = context._replace(scope=Scope(scope), overrides=children.changes, defaults=defaults)
+        return make_request((own, *agent.hooks, *arguments), inputs, context)
+
+    def drive(self, request: Request) -> Any:
+        """Run a child, on a fork of the agent."""
+        return copy_context().run(self.agent.run_child, self, request)
+
+    def interrupt(self) -> None:
+        if root := self.root:
+            root.branch.agent.interrupt_switch = True
+            if not root.invocation.finished:
+                root.invocation.run.abort(self.interruption)
+
+    def call_back(self, callbacks: Callable[[], None]) -> None:
+        """Run a child's callbacks as the root's are run: one at a time, on the caller's thread, outside the tree."""
+
+        def in_turn() -> None:
+            with self._calling_back, using(self._context):
+                callbacks()
+
+        self.relay.call(in_turn) if self.relay else in_turn()
+
+    def _relayed(self, tool: Tool) -> Tool:
+        relay, function = self.relay, tool.function
+        if relay is None or tool.name in self.agent.managed_agents:
+            return tool
+
+        def on_consumers_thread(*args: Any, **kwargs: Any) -> Any:
+            # A function that model code wrote must stay on the thread that the step's clock watches.
+            call = partial(function, *args, **kwargs)
+            return call() if any(map(callable, (*args, *kwargs.values()))) else relay.call(call)
+
+        relayed = copy.copy(tool)
+        relayed.function = on_consumers_thread
+        on_consumers_thread.__wrapped__ = function  # type: ignore[attr-defined]
+        on_consumers_thread.__doc__ = function.__doc__
+        return relayed
+
+
+class Turn:
+    """One agent's invocation. With a `prompt` it is a `run`, and follows smolagents' conventions, not the core's."""
+
+    def __init__(self, tree: Tree, agent: JazAgent, request: Request, chat: Chat, *, prompt: str | None = None) -> None:
+        self.tree, self.chat, self.is_run = tree, chat, prompt is not None
+        is_root, tree.root = tree.root is None, tree.root or self
+        self.branch = Branch(agent, request.context, tree.tools, tree.relay if is_root else None)
+        given = (*request.context.hooks, *request.hooks)
+        self.iteration_limit = min((h.max_iterations for h in given if isinstance(h, IterationLimit)), default=None)
+        final_answer = _PLAIN_FINAL_ANSWER
+        if self.is_run and "final_answer" in agent.tools:
+            final_answer = as_tool("final_answer", agent.tools["final_answer"], finishes=True)
+        hooks: list[Hook] = [self.branch, _FinalAnswer(final_answer), *request.hooks]
+        if not self.is_run and self.iteration_limit is None:
+            hooks.append(_MaxSteps(tree.max_steps))
+        self.invocation = Invocation(
+            request._replace(hooks=tuple(hooks)),
+            tree.drive,
+            transcript=chat.transcript,
+            session=tree.executor.session if self.is_run and not tree.configured_repl else None,
+            history=chat.recent.copy(),
+            prompt=prompt or "",
+            step_limit=max(tree.max_steps, self.iteration_limit or 0),
+        )
+        self._first_history = self.invocation.history
+        self._is_open = False
+        self.failure: Exception | None = None
+
+    def open(self) -> None:
+        self.invocation.__enter__()
+        self._is_open = True
+        if self.chat.last_request:
+            self.invocation.view.window.answered(*self.chat.last_request)
+
+    def outcome(self) -> Any:
+        failure, self.failure = self.failure, None
+        if failure is not None:
+            raise failure
+        return self.invocation.result
+
+    def close(self, error: BaseException | None = None) -> None:
+        if not self._is_open:
+            return
+        self._is_open, invocation = False, self.invocation
+        error = RunCancelledError(ABANDONED) if isinstance(error, GeneratorExit) else error
+        try:
+            invocation.__exit__(type(error), error, None)
+        finally:
+            if self.tree.root is self:
+                self.tree.root = None
+            if self.is_run:
+                self._add_to_chat(answered=error is None and invocation.finished)
+
+    def _add_to_chat(self, *, answered: bool) -> None:
+        invocation, entries = self.invocation, self.invocation.log
+        if answered and entries:
+            entries = entries[:-1] + History([with_answer(entries[-1], invocation.result)])
+        was_handed_over = invocation.history is not self._first_history
+        self.chat.add(entries, len(invocation.history) if was_handed_over else None)
+        self.chat.usage_is_known &= self.branch.usage_is_known
