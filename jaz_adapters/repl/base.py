@@ -108,6 +108,13 @@ class Session(ABC):
     def release(self) -> None:
         """Give back what `start` took. The variables stay, and the session may be started again."""
 
+    @abstractmethod
+    def successor(self) -> Session:
+        """A new, empty namespace for a tail call, to which this one's live objects can be passed."""
+
+    def close(self) -> None:  # noqa: B027  (a session in this process has nothing to give up)
+        """The variables are no longer needed."""
+
 
 class BaseREPL(ABC):
     """A way to run model code. It holds settings only, so that any number of runs can share it."""

@@ -97,6 +97,9 @@ class PythonSession(Session):
         finally:
             watchdog.release()
 
+    def successor(self) -> PythonSession:
+        return self.repl.open()
+
     def execute(self, code: str, door: Door) -> StepResult:
         runtime = self._runtime
         step = Step(door, runtime.output, self.repl.exec_timeout, self.repl.max_tool_calls)
