@@ -16,7 +16,7 @@ from .transcript import Transcript, message
 from .window import Window
 
 # Shares of the window. An output must be smaller than the gap between the warning and the harness's hand-over.
-_INPUTS, _OUTPUT, _RECENT = 0.3, 0.15, 0.2
+INPUTS_SHARE, OUTPUT_SHARE, RECENT_SHARE = 0.3, 0.15, 0.2
 
 
 class Briefing:
@@ -52,13 +52,13 @@ class View:
                 prompts[protocol, abilities] = system
         window.fixed_size = size_of(system)
         window.restart()
-        notes = [*hand_over.printed_note(briefing.printed, window.room(_OUTPUT)), *briefing.notes]
-        recent = hand_over.steps_in_view(briefing.steps, window.room(_RECENT)) if briefing.steps else []
+        notes = [*hand_over.printed_note(briefing.printed, window.room(OUTPUT_SHARE)), *briefing.notes]
+        recent = hand_over.steps_in_view(briefing.steps, window.room(RECENT_SHARE)) if briefing.steps else []
         if briefing.variables is not None:
             notes += hand_over.restart_notes(
-                briefing.variables, bool(recent), briefing.earlier_turns, window.room(_RECENT)
+                briefing.variables, bool(recent), briefing.earlier_turns, window.room(RECENT_SHARE)
             )
-        opening = protocol.opening(briefing.inputs, briefing.scope.values, notes, window.room(_INPUTS))
+        opening = protocol.opening(briefing.inputs, briefing.scope.values, notes, window.room(INPUTS_SHARE))
         if is_first:
             self.transcript.open(system, opening)
         else:
@@ -67,14 +67,16 @@ class View:
 
     def add_step(self, reply: str, output: str, *, was_run: bool) -> str:
         """Gives the observation as the model will see it."""
-        reply, observation = self._shown(reply if was_run else cut_middle(reply, self.window.room(_OUTPUT)), output)
+        reply, observation = self._shown(
+            reply if was_run else cut_middle(reply, self.window.room(OUTPUT_SHARE)), output
+        )
         self.transcript.add_step(reply, observation)
         return observation
 
     def _shown(self, reply: str, output: str) -> tuple[str, str]:
         # Providers refuse a message with no text.
         return reply if reply.strip() else "(empty reply)", self._protocol.observation(
-            output, self.window.room(_OUTPUT)
+            output, self.window.room(OUTPUT_SHARE)
         )
 
     @property

@@ -26,13 +26,20 @@ class IterationLimit(Hook):
 
     def on_llm_query_enter(self, event: LLMQueryEnter) -> Effects:
         left = self.max_iterations - event.iteration
-        if left != min(self.warn_remaining, self.max_iterations) or event.purpose != "step":
+        if event.purpose != "step":
+            return []
+        if left <= 0:  # A host's step that ran no code, and so had no exit event.
+            return self._stop()
+        if left != min(self.warn_remaining, self.max_iterations):
             return []
         return [tell_model(self.warning_text or f"Only {plural(left, 'step')} left. Return your best answer in time.")]
 
     def on_repl_exec_exit(self, event: REPLExecExit) -> Effects:
         if event.iteration + 1 < self.max_iterations or isinstance(event.outcome, Returned | Raised):
             return []
+        return self._stop()
+
+    def _stop(self) -> Effects:
         message = (
             f"The invoke did not return within its limit of {plural(self.max_iterations, 'step')}. "
             "Raise the limit with IterationLimit(max_iterations)."
