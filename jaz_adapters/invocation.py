@@ -94,6 +94,7 @@ class Invocation:
         self._hand_over_wanted: bool | None = None
         self.view = View(llm, self.config.protocol, transcript or Transcript())
         self.session = session or self.config.repl.open()
+        self._owns_session = session is None
         self.inputs = request.inputs
         self.history = History() if history is None else history
         """The present invoke's `__history__`."""
@@ -127,7 +128,7 @@ class Invocation:
                 with suppress(AttributeError):
                     error.history = self.log  # type: ignore[attr-defined]
             self.run.close()
-            self.session.release()
+            self._let_go(self.session)
 
     @contextmanager
     def query(self) -> Iterator[Query]:
@@ -281,6 +282,11 @@ class Invocation:
                 "on_invoke_exit", InvokeExit(self._door.call, self.history, value, error, handed_over)
             )
 
+    def _let_go(self, session: Session) -> None:
+        session.release()
+        if self._owns_session:
+            session.close()
+
     def _follow_tail_call(self) -> None:
         request, self._tail_call = self._tail_call, None
         assert request is not None
@@ -289,10 +295,10 @@ class Invocation:
             inputs["prev_history"] = hand_over.with_last_step(
                 passed, hand_over.earlier_steps(self.inputs), self.history
             )
-        successor = self.config.repl.open()
+        successor = self.session.successor()
         successor.start()  # Before the release, so that what the two share is not torn down in between.
         caller, self.session = self.session, successor
-        caller.release()
+        self._let_go(caller)
         self._end(None, handed_over=True)
         checked = [hook.type for hook in self._hooks if isinstance(hook, ReturnType)]
         if added := [hook for hook in request.hooks if not isinstance(hook, ReturnType) or hook.type not in checked]:

@@ -64,9 +64,18 @@ class StandIn:
     __jaz_tool__: Tool
 
 
+class Held:
+    """A value that stays where isolated code made it. It is never a tool, though it may be callable."""
+
+    __slots__ = ()
+
+    def __jaz_fingerprint__(self) -> str:
+        raise NotImplementedError
+
+
 def bindable(name: str, value: object) -> object:
     """A `Tool` for a tool; any other value as it is."""
-    if type(value) in _PLAIN or isinstance(value, type):
+    if type(value) in _PLAIN or isinstance(value, type | Held):
         return value
     if isinstance(value, StandIn):
         value = value.__jaz_tool__
@@ -109,7 +118,7 @@ def is_data(value: object) -> bool:
     kind = type(value)
     return (
         kind in _PLAIN
-        or isinstance(value, type | ModuleType | Number | Enum)
+        or isinstance(value, type | Held | ModuleType | Number | Enum)
         or (isinstance(value, Collection) and not _defines_methods(kind))
         or dataclasses.is_dataclass(value)
         or hasattr(kind, "model_fields")
