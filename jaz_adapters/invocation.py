@@ -49,13 +49,15 @@ class FinishedStep(NamedTuple):
     entry: HistoryEntry
     observation: str
     outcome: Outcome
+    was_run: bool
+    """False when the reply held no code, or a hook refused it."""
 
 
 class Invocation:
     """`driver` runs the children. The keywords are for a host that carries a conversation on from call to call.
 
     `session` and `history` continue an earlier REPL, and `prompt` is the user's message, which the first entry keeps.
-    `step_limit` says that the host's own loop counts the steps.
+    `step_limit` says that the host's own loop counts the steps, and `first_step` how many it has counted already.
     """
 
     def __init__(
@@ -68,6 +70,7 @@ class Invocation:
         history: History | None = None,
         prompt: str = "",
         step_limit: int | None = None,
+        first_step: int = 0,
     ) -> None:
         context = request.context
         self._parent = parent = context.caller.call if context.caller else None
@@ -88,6 +91,7 @@ class Invocation:
         self._driver = driver
         self._path = request.path
         self._prompt = prompt
+        self._iteration = first_step
         self._tail_call: Request | None = None
         self._call: Call | None = None
         self._is_entered = False
@@ -140,7 +144,7 @@ class Invocation:
             self._hand_over()
         self._hand_over_wanted = None
         view.make_ready()
-        self._door.begin_step(len(self.log))
+        self._door.begin_step(self._iteration)
         token = CURRENT.set(self._door.context)
         try:
             with Query(self._door, view.transcript, "step") as query:
@@ -157,7 +161,7 @@ class Invocation:
 
     def side_query(self, purpose: str, transcript: Transcript | None = None) -> Query:
         """A model call that the host makes for itself, so that budgets and tracers see it too."""
-        self._door.begin_step(len(self.log))
+        self._door.begin_step(self._iteration)
         return Query(self._door, transcript or self.view.transcript, purpose)
 
     def parse(self, response: LLMResponse) -> Reply:
@@ -169,15 +173,17 @@ class Invocation:
     def step(self, response: LLMResponse, reply: Reply | None = None) -> FinishedStep:
         """Run the reply and record the step. `reply` is its `parse`, where the driver has needed that already."""
         door, text, reply = self._door, response.content or "", reply or self.parse(response)
-        enter = REPLExecEnter(door.call, len(self.log), reply.code)
+        enter = REPLExecEnter(door.call, self._iteration, reply.code)
         token = CURRENT.set(door.context)
         try:
-            output, outcome = self._execute(reply, enter)
+            refused = self._refuse(reply, enter)
+            output, outcome = refused or self._execute(reply, enter)
             error = outcome.error if isinstance(outcome, Continued | Raised) else None
             entry = HistoryEntry(text, output, error, self._prompt)
             self._prompt = ""
             self.history.append(entry)
             self.log.append(entry)
+            self._iteration += 1
             observation = self.view.add_step(text, output, was_run=bool(reply.code))
             exit_ = REPLExecExit(door.call, enter.iteration, enter, enter.code, entry, outcome)
             asked = door.hooks.send("on_repl_exec_exit", exit_)
@@ -191,15 +197,16 @@ class Invocation:
             raise outcome.error
         self._tail_call = outcome.request if isinstance(outcome, TailCall) else None
         self.finished, self.result = (True, outcome.value) if isinstance(outcome, Returned) else (False, None)
-        return FinishedStep(entry, observation, outcome)
+        return FinishedStep(entry, observation, outcome, refused is None)
 
-    def _execute(self, reply: Reply, enter: REPLExecEnter) -> StepResult:
+    def _refuse(self, reply: Reply, enter: REPLExecEnter) -> StepResult | None:
         if refusal := _refusal(self._dispatcher.send("on_repl_exec_enter", enter)):
             return StepResult(f"Your code was not run. {one_line(refusal)}\n", Continued(refusal))
         if self.run.error is not None:
             return StepResult("", Continued(self.run.error))
-        if not reply.code:
-            return StepResult(reply.remark, Continued(ReplyError(reply.remark)))
+        return None if reply.code else StepResult(reply.remark, Continued(ReplyError(reply.remark)))
+
+    def _execute(self, reply: Reply, enter: REPLExecEnter) -> StepResult:
         try:
             output, outcome = self.session.execute(reply.code, self._door)
         except BaseException as error:
