@@ -17,6 +17,7 @@ from langchain_core.tools import BaseTool
 
 from jaz_adapters.hooks import Hook
 from jaz_adapters.hooks.events import (
+    TRACED,
     InvokeEnter,
     InvokeExit,
     LLMQueryEnter,
@@ -31,6 +32,7 @@ from jaz_adapters.protocol.preview import brief
 from jaz_adapters.repl import Returned
 from jaz_adapters.text import cut_middle
 
+from .langfuse_handler import langfuse_handlers
 from .llm import NO_STREAM, LangChainLLM, to_langchain
 
 _MOST_TEXT = 20_000
@@ -44,6 +46,10 @@ class CallbackBridge(Hook):
 
     def on_invoke_enter(self, event: InvokeEnter) -> None:
         manager = _manager()
+        # A tracing hook already sends this invoke to Langfuse, and its handler would send it again.
+        event.call.state[self] = set_aside = langfuse_handlers(manager) if event.call.state.get(TRACED) else []
+        for handler in set_aside:
+            manager.remove_handler(handler)
         about = {"jaz_invoke_id": event.invoke_id, "jaz_depth": event.depth, "jaz_hand_overs": event.call.hand_overs}
         manager.add_metadata(about)
         self._nest(event.call, manager.on_chain_start(None, _shown_all(event.inputs), name="invoke"), about)
@@ -56,7 +62,9 @@ class CallbackBridge(Hook):
             run.on_chain_end({"handed_over": True} if event.handed_over else {"result": _shown(event.value)})
 
     def on_repl_exec_enter(self, event: REPLExecEnter) -> None:
-        self._nest(event, _manager().on_chain_start(None, {"code": event.code}, name="step"))
+        children = self._nest(event, _manager().on_chain_start(None, {"code": event.code}, name="step"))
+        # As inheritable only, a handler that was set aside misses a tool's own run but sees those inside it.
+        children.inheritable_handlers += event.call.state[self]
 
     def on_repl_exec_exit(self, event: REPLExecExit) -> None:
         run = self._close(event.enter)
@@ -108,10 +116,12 @@ class CallbackBridge(Hook):
         else:
             run.on_tool_end(_shown(event.result), name=event.name)
 
-    def _nest(self, key: object, run: Any, metadata: Mapping[str, Any] | None = None) -> None:
-        config = patch_config(var_child_runnable_config.get(), callbacks=run.get_child())
+    def _nest(self, key: object, run: Any, metadata: Mapping[str, Any] | None = None) -> CallbackManager:
+        children: CallbackManager = run.get_child()
+        config = patch_config(var_child_runnable_config.get(), callbacks=children)
         config["metadata"] = {**config.get("metadata", {}), **(metadata or {})}
         self._open[key] = run, var_child_runnable_config.set(config)
+        return children
 
     def _close(self, key: object) -> Any:
         run, token = self._open.pop(key)
