@@ -152,7 +152,7 @@ class Fingerprinter:
             is_message = any(base.__module__.startswith("langchain_core.messages") for base in kind.__mro__)
             return name, [{key: item for key, item in value if not (is_message and key in _MESSAGE_BOOKKEEPING)}]
         if any(map(is_model_code, vars(kind).values())):
-            return name, [kind, _attributes(value), _contents(value)]
+            return name, [kind, attributes_of(value), _contents(value)]
         if hasattr(kind, "__array__") or hasattr(kind, "__array_interface__"):
             with suppress(TypeError, RuntimeError):  # A tensor on another device refuses.
                 return name, _array(value)
@@ -162,16 +162,16 @@ class Fingerprinter:
             return name, [contents]
         if not is_data(value) and (methods := public_methods(value)):
             signatures = {key: _signature(method) for key, method in methods.items()}
-            return name, [signatures, _attributes(value) if self._with_state else None]
-        if kind.__repr__ is not object.__repr__ and (is_data(value) or not _attributes(value)):
+            return name, [signatures, attributes_of(value) if self._with_state else None]
+        if kind.__repr__ is not object.__repr__ and (is_data(value) or not attributes_of(value)):
             return name, [without_addresses(repr(value))]
-        return name, [_attributes(value)]
+        return name, [attributes_of(value)]
 
     def _tool(self, tool: Tool) -> list[object]:
         given = tool.original
         own_name = tool.name or getattr(given, "name", None) or getattr(given, "__name__", None)
         parts = [own_name, tool.signature or _signature(tool.function)]
-        return [*parts, getattr(given, "__self__", None), _attributes(given)] if self._with_state else parts
+        return [*parts, getattr(given, "__self__", None), attributes_of(given)] if self._with_state else parts
 
 
 def _digest(label: str, *parts: bytes) -> bytes:
@@ -245,7 +245,7 @@ def _contents(value: Any) -> object:
     return None
 
 
-def _attributes(value: object) -> dict[str, object]:
+def attributes_of(value: object) -> dict[str, object]:
     held = dict(getattr(value, "__dict__", {}))
     for base in type(value).__mro__:
         for name, member in vars(base).items() if "__slots__" in vars(base) else ():
