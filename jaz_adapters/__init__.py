@@ -4,6 +4,7 @@ from .api import ainvoke, invoke, invoke_all
 from .config import Config, ConfigOverride, configure, get_config
 from .context import scope
 from .history import History, HistoryEntry
+from .journal.marks import repeatable
 
 __all__ = [
     "Config",
@@ -15,5 +16,6 @@ __all__ = [
     "get_config",
     "invoke",
     "invoke_all",
+    "repeatable",
     "scope",
 ]

@@ -11,11 +11,13 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .exceptions import InputError
+from .hosts import active_hosts
 from .tools import bindable
 
 if TYPE_CHECKING:
     from .hooks.base import Hook
     from .hooks.events import Call
+    from .journal.lane import Lane
     from .request import Request
     from .run import Run
 
@@ -78,12 +80,21 @@ class Context(NamedTuple):
     run: Run | None = None
     driver: Driver | None = None
     defaults: Defaults | None = None
+    lane: Lane | None = None
     # Kept here and not on the hook or override that was entered, so that threads can share those.
     outer: Context | None = None
 
 
 CURRENT: ContextVar[Context] = ContextVar("jaz_context", default=Context())  # noqa: B039  (it is immutable)
 current = CURRENT.get
+
+
+def branched(context: Context) -> Context:
+    """The context for a call or thread that starts now. Under a journal it gets its number here, before any race."""
+    lane = context.lane
+    for host in active_hosts():
+        lane = host.lane(lane)
+    return context if lane is None else context._replace(lane=lane.branch())
 
 
 def push(**changes: Any) -> None:

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .context import Caller, Context, Driver, current, using
 from .exceptions import ConfigurationError
 from .hooks.dispatch import Dispatcher
-from .hooks.effects import AddMessages, SupplyResponse
+from .hooks.effects import AddMessages, ReplaceResult, SupplyResponse
 from .hooks.events import Call, LLMQueryEnter, LLMQueryExit, ToolCallEnter, ToolCallExit
+from .hosts import active_hosts
 from .llm import LLMResponse, Message, prices
 from .llm.errors import is_refused_key
 from .parallel import run_all
@@ -23,6 +24,9 @@ from .text import BYTES_PER_TOKEN, size_of
 from .tools import Tool, original
 from .transcript import Transcript, message
 
+if TYPE_CHECKING:
+    from .journal.recorder import Recorder
+
 
 class Query:
     """One model call, as a context manager. Inside it, set `response` unless a hook already has."""
@@ -31,10 +35,15 @@ class Query:
         self._door = door
         self._transcript = transcript
         self._sent = False
-        self._enter = LLMQueryEnter(door.call, door.iteration, tuple(transcript.messages), purpose)
+        recorder = door.recorder if purpose == "step" else None
+        self.response: LLMResponse | None = recorder.reply(door.iteration) if recorder else None
+        self.receipt = recorder.receipt(door.iteration) if recorder else None
+        """Names the call, where a later attempt will be charged for it."""
+        self._enter = LLMQueryEnter(
+            door.call, door.iteration, tuple(transcript.messages), purpose, self.response is not None
+        )
         self.extra: list[Message] = []
         """What hooks added for this request alone."""
-        self.response: LLMResponse | None = None
 
     @property
     def messages(self) -> list[Message]:
@@ -47,7 +56,7 @@ class Query:
         self._messages = self._enter.messages
         try:
             for effect in effects:
-                if isinstance(effect, SupplyResponse):
+                if isinstance(effect, SupplyResponse) and not self._enter.is_recorded:
                     self.response = effect.response
                 elif isinstance(effect, AddMessages):
                     self._add(effect)
@@ -87,7 +96,7 @@ class Query:
         if error is not None and is_refused_key(error):
             door.run.halt(error)
         event = LLMQueryExit(
-            door.call, door.iteration, self._enter, self._messages, self.response, error, self._sent, tokens
+            door.call, door.iteration, self._enter, self._messages, self.response, error, self._sent, tokens, self.receipt
         )
         door.hooks.send("on_llm_query_exit", event)
         if error is None:
@@ -118,11 +127,27 @@ class Door:
         self.iteration = 0
         self._caller = Caller(call)
         self._driver = driver
-        self.context = context._replace(caller=self._caller, run=run, driver=driver, outer=None)
+        self.recorder: Recorder | None = None
+        self.is_journalled = context.lane is not None
+        lane = context.lane
+        if lane is not None:
+            self.recorder = lane.journal.recorder(call, context, run)
+            hooks.put_first(self.recorder)
+            lane = self.recorder.lane
+        self.context = context._replace(caller=self._caller, run=run, driver=driver, outer=None, lane=lane)
 
     def begin_step(self, iteration: int) -> None:
         self.iteration = iteration
         self._caller.begin_step(iteration)
+        if self.recorder:
+            self.recorder.begin_step(iteration)
+
+    def observe(self, kind: str, value: Any) -> Any:
+        return self.recorder.observe(self._context_here(), kind, value) if self.recorder else value
+
+    def confirm_repeat(self, action: str) -> None:
+        if self.recorder:
+            self.recorder.confirm_repeat(self._context_here(), action)
 
     @property
     def stop_reason(self) -> BaseException | None:
@@ -138,7 +163,7 @@ class Door:
         listeners = self.hooks.listeners
         # After the run, this is a function that model code returned, and it is the user who is calling.
         if self.run.closed or ("on_tool_call_enter" not in listeners and "on_tool_call_exit" not in listeners):
-            return self._run_tool(tool, args, kwargs)
+            return _for_model(self._run_tool(tool, args, kwargs))
         enter = ToolCallEnter(self.call, self.iteration, tool, tool.name, args, MappingProxyType(kwargs))
         self.hooks.send("on_tool_call_enter", enter)
         try:
@@ -149,16 +174,24 @@ class Door:
                 "on_tool_call_exit", ToolCallExit(self.call, enter.iteration, enter, tool.name, None, error)
             )
             raise
-        self.hooks.send("on_tool_call_exit", ToolCallExit(self.call, enter.iteration, enter, tool.name, result, None))
-        return result
+        exit_ = ToolCallExit(self.call, enter.iteration, enter, tool.name, result, None)
+        for effect in self.hooks.send("on_tool_call_exit", exit_):
+            if isinstance(effect, ReplaceResult):
+                result = effect.value
+        return _for_model(result)
 
     def _run_tool(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
-            result = tool.function(*args, **kwargs)
-            return self.run.wait_for(result) if inspect.isawaitable(result) else result
+            if self.recorder is None or self.run.closed:
+                return self._call(tool, args, kwargs)
+            return self.recorder.call_tool(self._context_here(), tool, args, kwargs, self._call)
         except BaseException as error:
             self._notice_from_outside(error)
             raise
+
+    def _call(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = tool.function(*args, **kwargs)
+        return self.run.wait_for(result) if inspect.isawaitable(result) else result
 
     def _notice_from_outside(self, error: BaseException) -> None:
         if self.run.closed:
@@ -195,3 +228,10 @@ class Door:
     def scope(self, values: dict[str, Any]) -> AbstractContextManager[None]:
         context = self._context_here()
         return using(context._replace(scope=context.scope.plus(values)))
+
+
+def _for_model(result: Any) -> Any:
+    if type(result).__module__ != "builtins":
+        for host in active_hosts():
+            result = host.take_result(result)
+    return result

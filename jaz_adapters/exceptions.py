@@ -45,6 +45,18 @@ class TrajectoryError(FatalError, ValueError):
     """A recording cannot be read or written, or a replay that may not go live has no reply."""
 
 
+class JournalError(FatalError):
+    """A durable run cannot be resumed from what its journal holds."""
+
+
+class DivergenceError(JournalError):
+    """A resumed run did something other than what its journal holds."""
+
+
+class WorkerLostError(FatalError):
+    """The process that runs isolated code is gone, and its variables cannot be brought back."""
+
+
 class InputError(JazException, TypeError, ValueError):
     """The arguments of `invoke`, `invoke_all` or `scope` cannot be used."""
 
@@ -79,6 +91,18 @@ class ReplyError(JazException):
 
 class StepTimeoutError(JazException, TimeoutError):
     """A step's own code ran for longer than `exec_timeout`."""
+
+
+class StepKilledError(JazException):
+    """An isolated step crashed its process, or was lost with it."""
+
+
+class BoundaryError(JazException, TypeError, ValueError):
+    """A value cannot pass between the host and isolated code."""
+
+
+class UnfinishedCallError(JazException):
+    """A call was cut off by a crash, and whoever resumed the run chose not to make it again."""
 
 
 class ToolCallLimitError(JazException):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from opentelemetry.context import Context as TraceContext
 
     from .hooks.base import Hook
+    from .journal.lane import Lane
     from .llm.base import BaseLLM
     from .tools import Tool
 
@@ -39,6 +40,14 @@ class Host:
     def trace_context(self) -> TraceContext | None:
         """Where the framework's own tracer has a span open here, the OpenTelemetry context to nest under."""
         return None
+
+    def lane(self, inherited: Lane | None) -> Lane | None:
+        """Where the framework stores its own progress, the place in a journal for a call that starts here."""
+        return inherited
+
+    def take_result(self, result: object) -> object:
+        """Act on a tool's result that is meant for the framework, and give what model code gets in its place."""
+        return result
 
     def ambient_hooks(self) -> Sequence[Hook]:
         """Hooks for a root invoke that starts here, such as a bridge to the framework's callbacks."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextvars import copy_context
 from typing import Any
 
-from .context import Context, Driver
+from .context import Context, Driver, branched
 from .exceptions import InputError
 from .request import make_request
 from .run import Run, is_fatal
@@ -33,7 +33,7 @@ def run_all(
             "invoke_all() takes a list of dicts of inputs, such as [dict(task=..., text=t) for t in texts]."
         )
     batch = Run(context.run, context.hooks, delegated=delegated)
-    context = context._replace(run=batch)
+    context = branched(context)._replace(run=batch)
     requests = [make_request((), inputs, context, delegated=delegated) for inputs in calls]
     waiting = deque(enumerate(requests))
     results: list[Any] = [None] * len(requests)

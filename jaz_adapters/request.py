@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .config import ConfigOverride
-from .context import Context, Path, bind_all
+from .context import Context, Path, bind_all, branched
 from .exceptions import ConfigurationError, InputError
 from .history import History, holds_entries
 from .hooks.base import Hook
@@ -65,7 +65,7 @@ def make_request(
     if "prev_history" in bound and holds_entries(earlier := bound["prev_history"] or ()):
         bound["prev_history"] = History(earlier)
     path = context.caller.next_path() if context.caller else ()
-    return Request(tuple(hooks), overrides, bound, context, path, delegated)
+    return Request(tuple(hooks), overrides, bound, branched(context), path, delegated)
 
 
 def _return_type(wanted: WantedType) -> Hook:

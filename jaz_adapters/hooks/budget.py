@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable
 
 from ..exceptions import BudgetPoolExhaustedError, ConfigurationError, ModelPricingUnavailableError
 from ..llm import BaseLLM, prices
 from .base import Effects, Hook
 from .effects import Abort, tell_model
-from .events import LLMQueryEnter, LLMQueryExit
+from .events import InvokeEnter, LLMQueryEnter, LLMQueryExit, Spending
 from .limits import at_least
 
 _NEAR_THE_END = 0.1
@@ -50,6 +51,7 @@ class BudgetPool(Hook):
         self.tokens = 0
         self._changed = threading.Condition()
         self._reserved: set[LLMQueryEnter] = set()
+        self._receipts: set[int] = set()
         # By the model's id, or the model itself where it has none.
         self._reports_cost: dict[object, bool] = {}
         self._trying: dict[object, LLMQueryEnter] = {}
@@ -61,7 +63,23 @@ class BudgetPool(Hook):
     def __repr__(self) -> str:
         return f"<BudgetPool: spent {self._spent()}>"
 
+    def charge(self, spent: Iterable[Spending]) -> None:
+        """Count calls that were made before a restart, unless this pool has counted them already."""
+        with self._changed:
+            for receipt, tokens, cost in spent:
+                if hash(receipt) not in self._receipts:
+                    self._receipts.add(hash(receipt))
+                    self.calls += 1
+                    self.tokens += tokens
+                    self.cost += cost
+
+    def on_invoke_enter(self, event: InvokeEnter) -> None:
+        if event.spent:
+            self.charge(event.spent)
+
     def on_llm_query_enter(self, event: LLMQueryEnter) -> Effects:
+        if event.is_recorded:
+            return []
         with self._changed:
             if error := self._price_unknown(event) or self._exhausted():
                 return [Abort(error)]
@@ -87,6 +105,8 @@ class BudgetPool(Hook):
             elif response is not None:
                 self.cost += response.cost_usd or 0.0
                 self.tokens += event.tokens
+                if event.receipt is not None:
+                    self._receipts.add(hash(event.receipt))
                 if self._must_know_prices:
                     self._reports_cost[key] = response.cost_usd is not None
                     if response.cost_usd is None:

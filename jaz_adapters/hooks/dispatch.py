@@ -24,6 +24,11 @@ class Dispatcher:
             for point in points_of(cast(type, type(hook))):
                 self.listeners.setdefault(point, []).append(hook)
 
+    def put_first(self, hook: Hook) -> None:
+        for point in points_of(cast(type, type(hook))):
+            if hook not in (listeners := self.listeners.setdefault(point, [])):
+                listeners.insert(0, hook)
+
     def send(self, point: str, event: Event) -> list[Effect]:
         """Every listener is called even after one has failed, so that each sees its exits match its enters."""
         effects: list[Effect] = []

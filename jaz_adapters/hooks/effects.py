@@ -87,17 +87,21 @@ class Reject(Effect):
 
 @dataclass(frozen=True)
 class ReplaceResult(Effect):
-    """Return `value` instead. Later hooks see it."""
+    """Return `value` instead, from the invoke or from the tool. Later hooks see it in `on_return`."""
 
-    points = ("on_return",)
+    points = ("on_return", "on_tool_call_exit")
     value: Any
 
 
 @dataclass(frozen=True)
 class HandOver(Effect):
-    """Have the harness hand over before the next step, as it does when the window is full."""
+    """Have the harness hand over before the next step, as it does when the window is full.
+
+    With `wanted=False` it does not, however full the window is.
+    """
 
     points = ("on_repl_exec_exit",)
+    wanted: bool = True
 
 
 def tell_model(text: str) -> AddMessages:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from ..config import Config
@@ -16,6 +16,20 @@ if TYPE_CHECKING:
 
 TRACED = "traced"
 """A key of `Call.state`. A hook records this invoke in the app's own trace, so a host's tracer need not."""
+
+REPLAYED_STEPS = "replayed_steps"
+"""A key of `Call.state`: how many steps an earlier attempt of a durable run finished."""
+
+SPENT = "spent"
+"""A key of `Call.state`: the `Spending` of earlier attempts, for this invoke and all below it."""
+
+
+class Spending(NamedTuple):
+    """One model call that was paid for. No other call has its `receipt`."""
+
+    receipt: str
+    tokens: int
+    cost_usd: float
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,7 +81,10 @@ class Event:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class InvokeEnter(Event):
-    pass
+    @property
+    def spent(self) -> Sequence[Spending]:
+        """When a durable run is resumed, the model calls that this invoke and those below it have already made."""
+        return self.call.state.get(SPENT, ())  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -85,6 +102,11 @@ class StepEvent(Event):
     iteration: int
     """The step's number, from 0. It keeps counting through hand-overs."""
 
+    @property
+    def replayed(self) -> bool:
+        """Whether an earlier attempt finished this step, so that it runs only to bring its variables back."""
+        return bool(self.iteration < self.call.state.get(REPLAYED_STEPS, 0))
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class LLMQueryEnter(StepEvent):
@@ -92,6 +114,8 @@ class LLMQueryEnter(StepEvent):
 
     messages: tuple[Message, ...]
     purpose: str
+    is_recorded: bool = False
+    """The reply will come from a durable run's journal, and costs nothing."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -105,6 +129,8 @@ class LLMQueryExit(StepEvent):
     sent: bool
     tokens: int
     """Prompt and completion together: as reported, or else estimated from the text."""
+    receipt: str | None = None
+    """Set if a later attempt will be told of this call as a `Spending`."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

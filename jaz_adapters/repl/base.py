@@ -58,6 +58,15 @@ class StepResult(NamedTuple):
 class Door(Protocol):
     """The only way from model code to the world."""
 
+    is_journalled: bool
+    """Whether this step may be run again on a resume, and must then come out the same."""
+
+    def observe(self, kind: str, value: Any) -> Any:
+        """Give a fresh reading of the clock or of chance. On a resume, the recorded one comes back in its place."""
+
+    def confirm_repeat(self, action: str) -> None:
+        """The step's own code is about to change a file or use the network. If it may have before, the run stops."""
+
     @property
     def stop_reason(self) -> BaseException | None:
         """Why no more code may run, if that is so."""

@@ -30,7 +30,9 @@ _ECHOES_NOTHING = re.compile(r"(?:if|for|while|def|class|import|from|elif|else|p
 _LOAD = ast.Load()
 
 
-def compile_step(source: str, filename: str, tool_methods: Collection[str], finishers: Collection[str]) -> CodeType:
+def compile_step(
+    source: str, filename: str, tool_methods: Collection[str], finishers: Collection[str], is_journalled: bool = False
+) -> CodeType:
     """`tool_methods` are the attribute names that may be tools; `finishers` the functions that end the invoke."""
     # Python normalises identifiers, so the look at the text has to as well.
     text = source if source.isascii() else unicodedata.normalize("NFKC", source)

@@ -83,7 +83,7 @@ def _view(importer: Importer, path: str, module: ModuleType) -> ModuleType:
             if not policy.allows(inner):
                 raise policy.refusal(inner)
             value = _view(importer, inner, value)
-        elif not policy.allows_all and _is_way_out(name, value):
+        elif not policy.allows_all and (_is_private(name) or _is_way_out(name, value)):
             raise ForbiddenError(f"Access to {path}.{name} is not allowed.")
         if callable(value) or isinstance(value, ModuleType) or path in DEFAULT_IMPORTS:
             setattr(view, name, value)
@@ -96,6 +96,11 @@ def _view(importer: Importer, path: str, module: ModuleType) -> ModuleType:
 def _public_names(module: ModuleType) -> Iterable[str]:
     names: Iterable[str] | None = getattr(module, "__all__", None)
     return names or [name for name, value in vars(module).items() if name[0] != "_" and type(value) is not ModuleType]
+
+
+def _is_private(name: str) -> bool:
+    """Some private helpers, such as `dataclasses._create_fn`, run any text with the real builtins."""
+    return name.startswith("_") and name not in _VISIBLE_DUNDERS
 
 
 def _is_way_out(name: str, value: object) -> bool:

@@ -123,7 +123,7 @@ class PythonSession(Session):
         self._sources[filename] = code
         self.namespace["__builtins__"] = self._builtins  # Without it, CPython would supply the real ones.
         try:
-            compiled = compile_step(code, filename, runtime.tool_methods, runtime.finishers)
+            compiled = compile_step(code, filename, runtime.tool_methods, runtime.finishers, step.door.is_journalled)
             function = FunctionType(compiled, self.namespace)
             value = function(runtime) if compiled.co_argcount else function() or END
             step.check()

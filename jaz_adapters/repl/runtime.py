@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 from ..tools import StandIn, Tool, bindable, original, public_methods, tool_objects
+from . import steady
 from .base import Door, Returned, Stop, TailCall, WantedType
 from .guard import checked_exponent, guarded_vars, power
 from .output import Output
@@ -31,6 +32,7 @@ class Runtime:
     """One session's link to its door. It does not hold the namespace, so a finished session is freed at once."""
 
     door: Door
+    steady = steady
     power = staticmethod(power)
     exponent = staticmethod(checked_exponent)
     vars = staticmethod(guarded_vars)
