@@ -6,7 +6,8 @@ import copy
 import threading
 from collections.abc import Collection
 
-from smolagents import ActionStep, MultiStepAgent, PlanningStep
+from smolagents import MultiStepAgent
+from smolagents.memory import ActionStep, PlanningStep
 from smolagents.models import ChatMessageStreamDelta
 
 from jaz_adapters.context import Context

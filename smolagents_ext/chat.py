@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from smolagents import ActionStep, AgentMemory, TaskStep, Timing
+from smolagents import AgentMemory, Timing
+from smolagents.memory import ActionStep, TaskStep
 
 from jaz_adapters import History, HistoryEntry
 from jaz_adapters.protocol import CodeOnlyProtocol

@@ -6,6 +6,7 @@ import copy
 import math
 from typing import Any, Self
 
+from smolagents import CodeAgent
 from smolagents.local_python_executor import (
     BASE_PYTHON_TOOLS,
     DEFAULT_MAX_LEN_OUTPUT,
@@ -54,7 +55,7 @@ class JazExecutor(PythonExecutor):
     def __init__(self, settings: LocalPythonExecutor) -> None:
         self.repl: BaseREPL = AgentREPL(settings, allow_raise=True)
         self.root_repl: BaseREPL = AgentREPL(settings, allow_raise=False)
-        self.session = self.root_repl.open()
+        self.session: Session = self.root_repl.open()
         self.authorized_imports = settings.authorized_imports
         self.additional_functions = settings.additional_functions
         length = settings.max_print_outputs_length
@@ -105,6 +106,12 @@ class JazExecutor(PythonExecutor):
         if outcome.error is not None:
             raise InterpreterError(entry.repl_output) from outcome.error
         return CodeOutput(outcome.echoed, entry.repl_output, False)
+
+
+def executor_of(agent: CodeAgent) -> JazExecutor:
+    if not isinstance(agent.python_executor, JazExecutor):
+        raise refusal(f"a {type(agent.python_executor).__name__}")
+    return agent.python_executor
 
 
 def refusal(what: str) -> ConfigurationError:

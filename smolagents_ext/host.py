@@ -9,14 +9,14 @@ from jaz_adapters.hosts import Host
 from jaz_adapters.llm import BaseLLM
 from jaz_adapters.tools import Tool
 
-from .llm import SmolLLM
+from .llm import llm_of
 from .team import member_as_tool
 from .tools import as_tool
 
 
 class SmolagentsHost(Host):
     def as_llm(self, model: object) -> BaseLLM | None:
-        return SmolLLM(model) if isinstance(model, Model) else None
+        return llm_of(model) if isinstance(model, Model) else None
 
     def as_tool(self, name: str, value: object) -> Tool | None:
         if isinstance(value, MultiStepAgent):

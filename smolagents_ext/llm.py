@@ -1,14 +1,17 @@
-"""A smolagents model as the core sees one."""
+"""A smolagents model as the core sees one, and the other way round."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from smolagents import ChatMessage, MessageRole, Model
-from smolagents.models import tool_role_conversions
+from smolagents import ChatMessage, MessageRole, Model, TokenUsage
+from smolagents.models import remove_content_after_stop_sequences, tool_role_conversions
 
+from jaz_adapters.config import as_llm
+from jaz_adapters.hosts import active_hosts
 from jaz_adapters.llm import BaseLLM, LLMResponse, Message
 from jaz_adapters.llm.base import is_cut_off
 from jaz_adapters.transcript import message
@@ -34,17 +37,19 @@ class SmolLLM(BaseLLM):
 
     @property
     def learned_window(self) -> int | None:
-        return _learned_windows.get(self.source) if type(self.source).__hash__ else None
+        return _learned_windows.get(self.source) if isinstance(self.source, Hashable) else None
 
     @learned_window.setter
     def learned_window(self, tokens: int | None) -> None:
-        if tokens and type(self.source).__hash__:
+        if tokens and isinstance(self.source, Hashable):
             _learned_windows[self.source] = tokens
 
     def complete(self, messages: list[Message]) -> LLMResponse:
         return self.response(self.source.generate(chat_messages(messages)))
 
     def response(self, reply: ChatMessage) -> LLMResponse:
+        if isinstance(reply.raw, LLMResponse):
+            return reply.raw
         usage, raw_usage = reply.token_usage, _field(reply.raw, "usage")
         # A stream that reports no usage adds up to zero tokens.
         counted = usage is not None and usage.total_tokens > 0
@@ -68,6 +73,43 @@ class SmolLLM(BaseLLM):
         limits = (_field(self.source, "kwargs", name) for name in _REPLY_LIMITS)
         limit = next((limit for limit in limits if isinstance(limit, int)), None)
         return bool(limit and reply.token_usage and reply.token_usage.output_tokens >= limit)
+
+
+class CoreModel(Model):
+    """Any model that the core takes, in the form that smolagents needs."""
+
+    def __init__(self, llm: BaseLLM) -> None:
+        super().__init__(model_id=llm.model)
+        self.llm = llm
+
+    def generate(
+        self, messages: list[ChatMessage], stop_sequences: list[str] | None = None, *args: Any, **kwargs: Any
+    ) -> ChatMessage:
+        response = self.llm.complete([message(m["role"], m["content"]) for m in map(from_chat_message, messages)])
+        return reply_of(
+            replace(response, content=remove_content_after_stop_sequences(response.content, stop_sequences))
+        )
+
+
+def llm_of(model: Model) -> BaseLLM:
+    return model.llm if isinstance(model, CoreModel) else SmolLLM(model)
+
+
+def model_of(given: Any) -> Model:
+    """What is no model of any known kind stays as it is: smolagents asks only for a `generate`."""
+    if isinstance(given, SmolLLM):
+        return given.source
+    if isinstance(given, Model):
+        return given
+    is_known = isinstance(given, BaseLLM | str) or any(host.as_llm(given) for host in active_hosts())
+    model: Model = CoreModel(as_llm(given)) if is_known else given
+    return model
+
+
+def reply_of(response: LLMResponse) -> ChatMessage:
+    tokens = response.prompt_tokens
+    usage = None if tokens is None else TokenUsage(tokens, response.completion_tokens or 0)
+    return ChatMessage(MessageRole.ASSISTANT, response.content, raw=response, token_usage=usage)
 
 
 def chat_message(role: str, text: str) -> ChatMessage:

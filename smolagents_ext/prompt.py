@@ -18,6 +18,7 @@ from jaz_adapters.protocol import Abilities, CodeOnlyProtocol, Reply, prompt
 from jaz_adapters.protocol.parse import parse_reply
 from jaz_adapters.protocol.preview import describe, is_callable_input
 
+from .executor import JazExecutor
 from .internals import is_structured
 from .tools import as_tool
 
@@ -31,7 +32,7 @@ _SECTION = """\
 More that your code can do:
 - A top-level `return value` ends the task, as `final_answer` does.
 - The inputs are already variables. Use them by name; never retype their contents."""
-_AS_JSON = 'Give each reply as one JSON object: {"thought": "your reasoning", "code": "your Python"}.'
+_AS_JSON = 'In place of a code block, reply with one JSON object: {"thought": "your reasoning", "code": "your Python"}.'
 _OWN_FINAL_ANSWER = "Give your answer by calling this tool, not with `return`:"
 _PLAIN_FINAL_ANSWER = "`final_answer(value)` does the same as `return value`."
 
@@ -55,15 +56,15 @@ def is_stock_prompt(template: object, *, structured: bool) -> bool:
 class AgentProtocol(CodeOnlyProtocol):
     """`frame` is the agent's system prompt. Each invoke gets it with the JAZ part written for its own abilities."""
 
-    def __init__(self, agent: CodeAgent, tools: Mapping[str, object], repl: str, output_length: int | None) -> None:
+    def __init__(self, agent: CodeAgent, tools: Mapping[str, object], executor: JazExecutor) -> None:
         super().__init__(code_tags=agent.code_block_tags)
-        self.max_output_length = output_length or self.max_output_length
+        self.max_output_length = executor.max_print_outputs_length or self.max_output_length
         self.is_structured = is_structured(agent)
         self.is_short = PLACEHOLDER in agent.prompt_templates["system_prompt"]
         self.frame = ""
         self._tools = tools
         self._final_answer = agent.tools.get("final_answer")
-        self._usual_part = self._part(Abilities(repl, can_delegate=True, has_history=True), tools)
+        self._usual_part = self._part(Abilities(executor.repl.describe(), can_delegate=True, has_history=True), tools)
 
     def for_children(self) -> AgentProtocol:
         """A custom `final_answer` tool is for the user's answer alone."""
@@ -101,8 +102,8 @@ class AgentProtocol(CodeOnlyProtocol):
             parts.append(f"{_OWN_FINAL_ANSWER}\n{describe(tool.name, tool, 0)}")
         if self.is_structured:
             parts.append(_AS_JSON)
-        elif self.code_tags != _USUAL_TAGS:
-            parts.append("Put your code between {} and {}.".format(*self.code_tags))
+        elif self.code_tags != _USUAL_TAGS and "```" not in self.code_tags[0]:
+            parts.append("In place of the ``` marks, put your code between {} and {}.".format(*self.code_tags))
         return "\n\n".join(parts)
 
     def parse(self, reply: str) -> Reply:

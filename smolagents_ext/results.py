@@ -6,8 +6,9 @@ import copy
 import time
 from typing import Any
 
-from smolagents import ActionStep, AgentMaxStepsError, ChatMessage, MultiStepAgent, RunResult, Timing
-from smolagents.utils import make_json_serializable
+from smolagents import ChatMessage, MultiStepAgent, RunResult, Timing
+from smolagents.memory import ActionStep
+from smolagents.utils import AgentMaxStepsError, make_json_serializable
 
 
 def full_result(agent: MultiStepAgent, output: Any, started: float, usage_is_known: bool) -> RunResult:

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import cache
 from typing import cast
 
 from smolagents import CodeAgent, LocalPythonExecutor, Model
 
-from jaz_adapters import ConfigOverride
 from jaz_adapters.exceptions import ConfigurationError
-from jaz_adapters.hooks import Hook
 
-from .agent import JazAgent, checked_settings
+from .agent import Hooks, JazAgent, checked_hooks, checked_sub_model, take_over
 from .executor import JazExecutor, refusal
 
+_NEW_ATTRIBUTES = ("history", "hooks", "jaz", "sub_model")
 
-def retrofit(
-    agent: CodeAgent, *, hooks: Iterable[Hook | ConfigOverride] = (), sub_model: Model | None = None
-) -> JazAgent:
+
+def retrofit(agent: CodeAgent, *, hooks: Hooks = (), sub_model: Model | None = None) -> JazAgent:
     """Change the agent in place, and return it. It keeps its memory, variables, prompt, callbacks and overrides.
 
     A second call adds the hooks that the agent does not have yet, and sets `sub_model` if one is given.
@@ -29,15 +26,17 @@ def retrofit(
             f"retrofit() takes a CodeAgent, not {what}. Only an agent that writes code can call invoke; "
             "give any other kind to a JazAgent as one of its managed_agents."
         )
-    hooks, sub_model = checked_settings(hooks, sub_model)
+    hooks, sub_model = checked_hooks(hooks), checked_sub_model(sub_model)
     if not isinstance(agent, JazAgent):
         if type(agent.python_executor) is not LocalPythonExecutor:
             raise refusal(f"a {type(agent.python_executor).__name__}")
+        if taken := [name for name in _NEW_ATTRIBUTES if hasattr(agent, name)]:
+            raise ConfigurationError(f"This agent has a `{taken[0]}` of its own, and JazAgent needs that name.")
         executor = JazExecutor(agent.python_executor)
         agent.__class__ = _jaz_class(type(agent))
         agent = cast(JazAgent, agent)
-        agent.python_executor = executor
-        agent.take_over()
+        agent.python_executor, agent.hooks, agent.sub_model = executor, [], None
+        take_over(agent)
     agent.hooks += [hook for hook in hooks if not any(hook is held for held in agent.hooks)]
     agent.sub_model = sub_model or agent.sub_model
     return agent

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from jaz_adapters import History
+
+from .executor import executor_of
 
 if TYPE_CHECKING:
     from .agent import JazAgent
@@ -30,19 +32,19 @@ class Seat:
         """Turns that forks added to the conversation, waiting for the agent to be free."""
 
     @contextmanager
-    def taken(self, agent: JazAgent, reset: bool) -> Iterator[JazAgent]:
+    def taken(self, agent: JazAgent, fork: Callable[[JazAgent], JazAgent], *, reset: bool) -> Iterator[JazAgent]:
         if self._kept_for == threading.get_ident():
             self._kept_for = None
             yield agent
             return
-        executor = agent.checked_executor()
+        executor = executor_of(agent)
         with self._lock:
             was_taken, self._is_taken = self._is_taken, True
             if not was_taken:
                 self._variables, self._history = executor.sent | agent.state, agent.history
             variables, history = dict(self._variables), self._history + self._late
         if was_taken:
-            twin = agent.forked()
+            twin = fork(agent)
             twin.state, twin.python_executor = variables, executor.on(executor.root_repl.open())
             if not reset:
                 twin.history = history
@@ -57,7 +59,7 @@ class Seat:
             yield agent
         finally:
             with self._lock:
-                agent.remember(self._late)
+                agent.jaz.remember(agent.memory, self._late)
                 self._is_taken, self._variables, self._late = False, {}, History()
 
     def _add_turn(self, agent: JazAgent, entries: History) -> None:
@@ -65,7 +67,7 @@ class Seat:
             if self._is_taken:
                 self._late = self._late + entries
             else:
-                agent.remember(entries)
+                agent.jaz.remember(agent.memory, entries)
 
     @contextmanager
     def kept_for_this_thread(self) -> Iterator[None]:

@@ -12,22 +12,12 @@ from typing import TYPE_CHECKING, Any
 from rich.live import Live
 from rich.markdown import Markdown
 from rich.text import Text
-from smolagents import (
-    ActionStep,
-    AgentExecutionError,
-    AgentGenerationError,
-    AgentLogger,
-    AgentParsingError,
-    ChatMessage,
-    LogLevel,
-    MessageRole,
-    TokenUsage,
-)
+from smolagents import AgentLogger, ChatMessage, LogLevel
 from smolagents.agents import ActionOutput
 from smolagents.local_python_executor import fix_final_answer_code
-from smolagents.memory import ToolCall
+from smolagents.memory import ActionStep, ToolCall
 from smolagents.models import CODEAGENT_RESPONSE_FORMAT, agglomerate_stream_deltas
-from smolagents.utils import sanitize_for_rich
+from smolagents.utils import AgentExecutionError, AgentGenerationError, AgentParsingError, sanitize_for_rich
 
 from jaz_adapters.door import Query
 from jaz_adapters.exceptions import ForbiddenImportError, JazException
@@ -39,7 +29,7 @@ from jaz_adapters.repl.report import one_line
 from jaz_adapters.run import is_fatal
 
 from .chat import shown_answer
-from .llm import SmolLLM, chat_messages
+from .llm import SmolLLM, chat_messages, reply_of
 from .transcript import IN_OBSERVATIONS, SentMessages
 
 if TYPE_CHECKING:
@@ -96,7 +86,8 @@ def _ask(agent: JazAgent, turn: Turn, step: ActionStep) -> Generator[Any, None, 
         from_model: Exception | None = None
         try:
             with invocation.query() as query:
-                agent.follow_session(invocation.session)
+                if not turn.tree.configured_repl:
+                    agent.python_executor.follow(invocation.session)
                 try:
                     yield from _generate(agent, turn, step, query)
                 except Exception as error:
@@ -135,9 +126,8 @@ def _generate(agent: JazAgent, turn: Turn, step: ActionStep, query: Query) -> Ge
         is_supplied = query.response is not None
         query.ask()
         assert query.response is not None
-        reply = ChatMessage(MessageRole.ASSISTANT, query.response.content)
-        if not is_supplied and query.response.prompt_tokens is not None:
-            reply.token_usage = TokenUsage(query.response.prompt_tokens, query.response.completion_tokens or 0)
+        reply = reply_of(query.response)
+        reply.token_usage = None if is_supplied else reply.token_usage
     step.model_input_messages, step.model_output_message = sent, reply
     step.model_output, step.token_usage = query.response.content, reply.token_usage
 

@@ -25,7 +25,7 @@ from jaz_adapters.tools import Tool
 
 from .branch import Branch
 from .internals import copy_callbacks, fork
-from .llm import SmolLLM
+from .llm import llm_of
 from .metered import MeteredModel
 
 _SIGNATURE = "(task: str, *, additional_args: dict | None = None) -> str"
@@ -50,7 +50,7 @@ class Member:
     def __call__(self, task: str, **options: Any) -> Any:
         agent, context = self._agent, (self._context or copy_context()).copy()
         # A JazAgent joins the tree by itself, and an agent of no known kind cannot.
-        if getattr(agent, "joins_the_tree", False) or not isinstance(agent, MultiStepAgent):
+        if hasattr(agent, "jaz") or not isinstance(agent, MultiStepAgent):
             return context.run(agent, task, **options)
         return context.run(_call_stock_agent, agent, task, options)
 
@@ -74,7 +74,7 @@ def _call_stock_agent(agent: MultiStepAgent, task: str, options: dict[str, Any])
     with _borrowed(agent, context.run or Run()) as worker:
         branch, entry = Branch(worker, context), _Entry()
         # No code runs in this invoke's REPL, so it should not be one that is costly to start.
-        config = ConfigOverride(llm=SmolLLM(worker.model), repl=PythonREPL())
+        config = ConfigOverride(llm=llm_of(worker.model), repl=PythonREPL())
         with Invocation(make_request((config, branch, entry), {"task": task}, context), drive) as invocation:
             inside = entry.context
             worker.model = MeteredModel(worker.model, invocation, "managed_agent")  # type: ignore[assignment]

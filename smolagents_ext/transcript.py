@@ -10,8 +10,9 @@ from itertools import islice
 from typing import Any, overload
 from weakref import WeakValueDictionary
 
-from smolagents import ActionStep, AgentMemory, AgentParsingError, ChatMessage, PlanningStep, TaskStep
-from smolagents.memory import MemoryStep, SystemPromptStep
+from smolagents import AgentMemory, ChatMessage
+from smolagents.memory import ActionStep, MemoryStep, PlanningStep, SystemPromptStep, TaskStep
+from smolagents.utils import AgentParsingError
 
 from jaz_adapters import History, HistoryEntry
 from jaz_adapters.hand_over import steps_in_view
@@ -175,7 +176,8 @@ class MemoryTranscript(Transcript):
     def _as_remembered(self, recent: Sequence[tuple[str, str]]) -> list[Message]:
         """The last steps as the memory has them, in about the room that the core gave its own version."""
         actions = (step for step in reversed(self.memory.steps) if _is_plain_action(step))
-        last: list[Any] = list(islice(actions, len(recent)))[::-1]
+        last: list[Any] = list(islice(actions, len(recent)))
+        last.reverse()
         entries = History(HistoryEntry(step.model_output, observation_of(step)) for step in last)
         kept = steps_in_view(entries, sum(size_of(text) for pair in recent for text in pair) + _ROOM_FOR_EDITS)
         messages = []

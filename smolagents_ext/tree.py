@@ -25,9 +25,11 @@ from jaz_adapters.tools import Tool
 
 from .branch import Branch, branch_of
 from .chat import Chat, with_answer
-from .executor import AgentREPL
-from .llm import SmolLLM
+from .executor import AgentREPL, executor_of
+from .llm import llm_of
+from .prompt import AgentProtocol
 from .relay import ABANDONED, Relay
+from .team import member_as_tool
 from .tools import as_tool
 
 if TYPE_CHECKING:
@@ -55,19 +57,33 @@ class _MaxSteps(IterationLimit):
         return [effects.Abort(IterationLimitExhaustedError(message))]
 
 
+def tools_in_scope(agent: JazAgent) -> dict[str, Tool]:
+    tools = {name: as_tool(name, tool) for name, tool in agent.tools.items() if name != "final_answer"}
+    return tools | {name: member_as_tool(name, member) for name, member in agent.managed_agents.items()}
+
+
 class Tree:
     """What a root and its children share. It reads the ambient hooks and scope where it is made."""
 
-    def __init__(self, agent: JazAgent, max_steps: int, *, streams: bool = False, images: Sequence[Any] = ()) -> None:
+    def __init__(
+        self,
+        agent: JazAgent,
+        run_child: Callable[[Tree, Request], Any],
+        max_steps: int,
+        *,
+        streams: bool = False,
+        images: Sequence[Any] = (),
+    ) -> None:
         self.agent = agent
         self.max_steps = max_steps
         self.images = images
         self.relay = Relay() if streams else None
-        self.executor = agent.checked_executor()
-        self.tools = agent.tools_in_scope()
-        self.protocol = agent.protocol(self.tools)
+        self.executor = executor_of(agent)
+        self.tools = tools_in_scope(agent)
+        self.protocol = AgentProtocol(agent, self.tools, self.executor)
         self.root: Turn | None = None
         self.interruption = RunCancelledError("Agent interrupted.")
+        self._run_child = run_child
         self._context = current()
         self._calling_back = threading.RLock()
         # An isolated REPL that the user has configured is never quietly swapped for one in this process.
@@ -81,21 +97,21 @@ class Tree:
         scope = {name: value for name, value in context.scope.values.items() if not above or name not in above.tools}
         scope |= {name: self._relayed(tool) for name, tool in self.tools.items() if name not in inputs}
         children = ConfigOverride(
-            llm=SmolLLM(agent.sub_model or agent.model),
+            llm=llm_of(agent.sub_model or agent.model),
             repl=self.configured_repl or self.executor.repl,
             protocol=self.protocol.for_children(),
         )
-        own = ConfigOverride(llm=SmolLLM(agent.model))
+        own = ConfigOverride(llm=llm_of(agent.model))
         if is_run:
             repl = self.configured_repl or self.executor.root_repl
-            own = ConfigOverride(llm=SmolLLM(agent.model), repl=repl, protocol=self.protocol)
+            own = ConfigOverride(llm=llm_of(agent.model), repl=repl, protocol=self.protocol)
         defaults = context.defaults and context.defaults._replace(inputs={}, scope={})
         context = context._replace(scope=Scope(scope), overrides=children.changes, defaults=defaults)
         return make_request((own, *agent.hooks, *arguments), inputs, context)
 
     def drive(self, request: Request) -> Any:
         """Run a child, on a fork of the agent."""
-        return copy_context().run(self.agent.run_child, self, request)
+        return copy_context().run(self._run_child, self, request)
 
     def interrupt(self) -> None:
         if root := self.root:

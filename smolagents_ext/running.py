@@ -1,0 +1,221 @@
+"""Driving a turn on smolagents' loop: for `run`, for a child, and for a user who calls `step` by hand."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from smolagents import AgentError, MultiStepAgent
+from smolagents.memory import ActionStep, AgentMemory, FinalAnswerStep, TaskStep
+
+from jaz_adapters import History, HistoryEntry
+from jaz_adapters.request import Request
+
+from .branch import count_tokens
+from .chat import Chat, entries_of, steps_of
+from .executor import executor_of
+from .inputs import described, images_among, run_inputs
+from .internals import fork, instrumented
+from .llm import model_of
+from .sharing import Seat
+from .step import take_step
+from .tree import Tree, Turn
+
+if TYPE_CHECKING:
+    from .agent import JazAgent
+
+Events = Generator[Any, None, None]
+
+_DEFAULT_MAX_STEPS = inspect.signature(MultiStepAgent.__init__).parameters["max_steps"].default
+
+
+class Asked(NamedTuple):
+    """The arguments of `run`."""
+
+    task: str
+    streams: bool = False
+    reset: bool = False
+    images: list[Any] | None = None
+    additional_args: Mapping[str, Any] = {}
+    max_steps: int | None = None
+
+
+class Work:
+    """All that a JazAgent holds beyond a CodeAgent, in one attribute, so that it clashes with none of a subclass's."""
+
+    def __init__(self, memory: AgentMemory, *, has_max_steps: bool = False) -> None:
+        self.chat = Chat(memory)
+        self.seat = Seat()
+        self.turn: Turn | None = None
+        self.has_max_steps = has_max_steps
+        self.is_child = False
+        self.is_by_hand = False
+        self.task_by_hand: TaskStep | None = None
+        self.asked: Asked | None = None
+        """Kept for `_run_stream` while smolagents sets the run up."""
+        self.events: Events | None = None
+
+    @property
+    def history(self) -> History:
+        turn = self.turn
+        return self.chat.history + turn.invocation.log if turn else self.chat.history.copy()
+
+    def remember(self, memory: AgentMemory, entries: Sequence[HistoryEntry]) -> None:
+        """Add steps that were taken elsewhere to the conversation."""
+        memory.steps += steps_of(entries)
+        self.chat.add(entries)
+
+    def close_turn(self, error: BaseException | None = None) -> None:
+        turn, self.turn, self.is_by_hand = self.turn, None, False
+        if turn is not None:
+            turn.close(error)
+
+    def end_turn_by_hand(self) -> None:
+        if self.turn is not None and self.is_by_hand:
+            self.turn.invocation.session.start()
+            self.close_turn()
+
+
+def forked(agent: JazAgent) -> JazAgent:
+    twin = fork(agent)
+    twin.jaz = Work(twin.memory, has_max_steps=agent.jaz.has_max_steps)
+    return twin
+
+
+def start(agent: JazAgent, asked: Asked) -> Any:
+    """Call smolagents' `run` on an agent whose seat is taken."""
+    work = agent.jaz
+    work.end_turn_by_hand()
+    reset = asked.reset and not work.chat.was_handed_over
+    if reset:
+        work.chat = Chat(agent.memory)
+    elif not work.chat.history:
+        work.chat.add(entries_of(agent.memory.steps))
+    work.chat.was_handed_over, work.asked = False, asked
+    agent.state.update(asked.additional_args)
+    task = described(asked.task, asked.additional_args)
+    return agent.as_code_agent().run(
+        task, asked.streams, reset, asked.images, max_steps=asked.max_steps, return_full_result=False
+    )
+
+
+def stream(agent: JazAgent, asked: Asked) -> Events:
+    with agent.jaz.seat.taken(agent, forked, reset=asked.reset) as agent:
+        events = start(agent, asked)
+        own = agent.jaz.events
+        try:
+            yield from events
+        finally:
+            if own is not None:
+                own.close()  # A tracer's wrapper does not pass `close` on.
+
+
+def root_events(agent: JazAgent, task: str, max_steps: int, images: list[Any] | None) -> Events:
+    work = agent.jaz
+    asked, work.asked = work.asked or Asked(task, images=images), None
+    turn = _open_turn(agent, asked, max_steps)
+    if asked.max_steps is None and not work.has_max_steps and max_steps == _DEFAULT_MAX_STEPS:
+        max_steps = turn.iteration_limit or max_steps
+    try:
+        yield from _loop(agent, turn, task, max_steps)
+    except Exception as error:
+        if error is turn.tree.interruption:
+            raise AgentError("Agent interrupted.", agent.logger) from None
+        raise
+
+
+def _open_turn(agent: JazAgent, asked: Asked, max_steps: int) -> Turn:
+    chat = agent.jaz.chat
+    tree = Tree(agent, run_child, max_steps, streams=asked.streams, images=asked.images or ())
+    request = tree.request((), run_inputs(asked.task, asked.additional_args, asked.images, chat), is_run=True)
+    chat.transcript.memory = agent.memory
+    turn = Turn(tree, agent, request, chat, prompt=str(asked.task))
+    turn.open()
+    agent.jaz.turn = turn
+    return turn
+
+
+def _loop(agent: JazAgent, turn: Turn, task: str, max_steps: int) -> Events:
+    """smolagents' loop, inside the open turn. It is given no images, because it would add them to every step."""
+    events, last = agent.as_code_agent()._run_stream(task, max_steps), None
+    try:
+        for event in events:
+            if isinstance(event, FinalAnswerStep):
+                last = event
+                continue
+            yield event
+            if isinstance(event, ActionStep) and event.error is not None:
+                turn.invocation.run.check()
+    except BaseException as error:
+        with suppress(RuntimeError):  # The loop yields from a `finally`, so it takes two tries to close.
+            events.close()
+        events.close()
+        agent.jaz.close_turn(error)
+        raise
+    agent.jaz.close_turn()
+    yield last
+
+
+def run_child(tree: Tree, request: Request) -> Any:
+    child, is_root = forked(tree.agent), tree.root is None
+    child.jaz.is_child, child.python_executor, child.name = True, None, None
+    child.planning_interval, child.final_answer_checks = None, []
+    turn = child.jaz.turn = Turn(tree, child, request, child.jaz.chat)
+    child.model = child.monitor.tracked_model = model_of(turn.invocation.config.llm)
+    task, images = described(request.inputs.get("task", ""), {}), images_among(request.inputs, tree.images)
+    try:
+        child.as_code_agent().run(task, images=images, max_steps=tree.max_steps, return_full_result=False)
+    finally:
+        child.python_executor = child.jaz.events = None
+        if is_root:
+            count_tokens(tree.agent, child.monitor.total_input_token_count, child.monitor.total_output_token_count)
+    return turn.outcome()
+
+
+def child_events(child: JazAgent, task: str) -> Events:
+    turn = child.jaz.turn
+    assert turn is not None
+    try:
+        turn.open()
+        child.python_executor = turn.tree.executor.on(turn.invocation.session)
+        yield from _loop(child, turn, task, sys.maxsize)  # An IterationLimit counts a child's steps.
+    except Exception as error:
+        turn.failure = error  # OpenInference never ends the span of a `run` that raises.
+        yield FinalAnswerStep(None)
+
+
+def step_events(agent: JazAgent, step: ActionStep) -> Events:
+    work = agent.jaz
+    if work.turn is None or work.is_by_hand:
+        return _step_by_hand(agent, step)
+    events: Events = instrumented(agent, partial(take_step, agent, work.turn))(step)
+    return events
+
+
+def _step_by_hand(agent: JazAgent, step: ActionStep) -> Events:
+    """The turn stays open between such steps, but holds no thread."""
+    work = agent.jaz
+    task = next((known for known in reversed(agent.memory.steps) if isinstance(known, TaskStep)), None)
+    if task is not None and task is not work.task_by_hand:
+        work.end_turn_by_hand()
+    if turn := work.turn:
+        turn.invocation.session.start()
+    else:
+        agent.memory.system_prompt.system_prompt = agent.system_prompt
+        executor_of(agent).send_variables(agent.state)
+        turn = _open_turn(agent, Asked(task.task, images=task.task_images) if task else Asked(""), agent.max_steps)
+        work.is_by_hand, work.task_by_hand = True, task
+    try:
+        yield from instrumented(agent, partial(take_step, agent, turn))(step)
+    except AgentError as error:
+        step.error = error  # So that the model is told, if the user's loop carries on.
+        raise
+    finally:
+        if turn.invocation.finished or turn.invocation.run.error:
+            work.close_turn(turn.invocation.run.error)
+        else:
+            turn.invocation.session.release()
