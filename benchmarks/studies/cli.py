@@ -8,13 +8,12 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
-from pathlib import Path
 
 from jaz_adapters.exceptions import JazException
 
 from .hosts import HOSTS
 from .report import Report, print_report
-from .setting import Setting, UsageError
+from .setting import Setting, UsageError, output_path
 
 _STUDIES = {
     "recall": "answer from facts that left the window long ago",
@@ -50,7 +49,7 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
         add("--seed", type=int, default=Setting.seed, metavar="N", help="default: %(default)s")
         add("--no-history", action="store_true", help="the paper's ablation: prompt and history are not variables")
         add("--max-cost", type=_dollars, default=Setting.max_cost, metavar="DOLLARS", help="default: 5; inf for no cap")
-        add("--plot", type=Path, default=Path(f"{name}.svg"), metavar="PATH", help="default: %(default)s")
+        add("--plot", type=output_path, default=f"{name}.svg", metavar="PATH", help="default: %(default)s")
         add("--json", action="store_true", help="print one JSON object, and draw no plot")
         if name in arguments[:1]:
             study = import_module(f".{name}", __package__)

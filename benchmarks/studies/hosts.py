@@ -8,9 +8,12 @@ from importlib.util import find_spec
 from typing import Any, TypedDict
 
 from jaz_adapters import ConfigOverride, invoke, scope
-from jaz_adapters.exceptions import MissingExtraError
-from jaz_adapters.hooks import Hook, IterationLimit
+from jaz_adapters.exceptions import MissingExtraError, ModelPricingUnavailableError
+from jaz_adapters.hooks import BudgetPool, Hook, IterationLimit
 from jaz_adapters.llm import BaseLLM
+from jaz_adapters.repl.report import one_line
+
+from .setting import UsageError
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,20 @@ class Job:
     def run_on(self, host: str) -> object:
         with scope(**self.shared):
             return HOSTS[host](self)
+
+    def attempt(self, host: str, budget: BudgetPool) -> str | None:
+        """Run it, and say why if it stopped early, so that what has been paid for is still reported."""
+        try:
+            self.run_on(host)
+        except (Exception, KeyboardInterrupt) as error:
+            if not budget.tokens:
+                raise UsageError(f"The run could not start. {one_line(error)}") from error
+            if isinstance(error, ModelPricingUnavailableError):
+                return "The model has no known price, so the cost cap cannot be kept. Pass --max-cost inf."
+            if budget.max_cost is not None and budget.cost >= budget.max_cost:
+                return f"The cost cap of ${budget.max_cost:g} was reached. Raise it with --max-cost."
+            return one_line(error)
+        return None
 
 
 def _core(job: Job) -> object:

@@ -7,11 +7,12 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from jaz_adapters.hooks import BudgetPool
+from jaz_adapters.hooks import BudgetPool, CodeActAblation, Hook
 from jaz_adapters.llm import BaseLLM, LiteLLM, LLMResponse, Message, MockLLM
 
 Policy = Callable[[list[Message]], str]
@@ -37,6 +38,9 @@ class Setting:
     def budget(self, calls: int) -> BudgetPool:
         """The limit on calls keeps a run finite on a model that costs nothing."""
         return BudgetPool(max_cost=None if math.isinf(self.max_cost) else self.max_cost, calls_budget=calls)
+
+    def ablation(self) -> list[Hook]:
+        return [] if self.has_history else [CodeActAblation()]
 
 
 def load_model(name: str, policy: Policy | None = None, window: int | None = None) -> BaseLLM:
@@ -69,3 +73,11 @@ def whole_number(least: int) -> Callable[[str], int]:
         return int(text)
 
     return read
+
+
+def output_path(text: str) -> Path:
+    """A type for an option. It is checked before the run, so that a paid result has somewhere to go."""
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"must be a file in a folder that exists, not {text!r}")
+    return path
