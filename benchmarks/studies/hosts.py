@@ -60,12 +60,10 @@ def _smolagents(job: Job) -> object:
 
     from smolagents_ext import JazAgent
 
-    from .smol_model import SmolModel
-
     agent = JazAgent(
         tools=[],
-        model=SmolModel(job.llm),
-        sub_model=job.sub_llm and SmolModel(job.sub_llm),
+        model=job.llm,
+        sub_model=job.sub_llm,
         hooks=job.hooks,
         max_steps=job.max_steps,
         verbosity_level=LogLevel.OFF,

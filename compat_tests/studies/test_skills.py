@@ -128,8 +128,8 @@ def test_a_models_repr_is_never_written(path):
 
 
 def test_an_import_that_the_guard_refused_is_not_written(path):
-    skill = learn("import json\nfrom math import floor", "import os as json", "from os import getcwd as floor",
-                  "def skill(n): return json.dumps(floor(n))")  # fmt: skip
+    skill = learn("import json\nfrom time import sleep", "import os as json", "from os import getcwd as sleep",
+                  "def skill(n): return sleep(0) or json.dumps(int(n))")  # fmt: skip
     save_skills(path, skill=skill)
     assert " os " not in path.read_text()
     assert load_skills(path)["skill"](1.5) == "1"

@@ -12,8 +12,8 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from ..repl.imports import Importer
 from ..repl.report import SOURCES_NAME
-from ..repl.substitutes import substitutes_for
 from ..tools import original
 from .source import Definition, UnwritableError, first_line, global_symbols
 
@@ -70,9 +70,16 @@ class Origin:
                 found |= {ast.Import([alias]) for alias in node.names if _binds_module(alias, name, value)}
             elif module := sys.modules.get(node.module or ""):
                 for alias in (ast.alias(name) if alias.name == "*" else alias for alias in node.names):
-                    if (alias.asname or alias.name) == name and _is_member(module, alias.name, value):
+                    if (alias.asname or alias.name) == name and self._is_member(module, alias.name, value):
                         found.add(ast.ImportFrom(node.module, [alias], 0))
         return frozenset(map(ast.unparse, found))
+
+    def _is_member(self, module: ModuleType, name: str, value: object) -> bool:
+        member, importer = getattr(module, name, ABSENT), self.builtins.get("__import__")
+        if value is ABSENT or member is ABSENT:
+            return False
+        was_allowed = isinstance(importer, Importer) and importer.__jaz_policy__.allows(module.__name__)
+        return member is value or _is_view_of(member, value) or (was_allowed and _is_substitute(value))
 
     def _is_the_librarys(self, name: str) -> bool:
         return name not in self.namespace or getattr(self.value(name), "__module__", "").startswith("jaz_adapters.")
@@ -120,17 +127,10 @@ def _binds_module(alias: ast.alias, name: str, value: object) -> bool:
     return (alias.asname or path) == name and alias.name in sys.modules and _is_view_of(sys.modules.get(path), value)
 
 
-def _is_member(module: ModuleType, name: str, value: object) -> bool:
-    if value is ABSENT:
-        return False
-    member = getattr(module, name, ABSENT)
-    return member is value or _is_view_of(member, value) or (name in substitutes_for(module) and _is_substitute(value))
-
-
 def _is_substitute(value: Any) -> bool:
     """The REPL's own version of a library function. For `random`, that is a method of the session's generator."""
     module = type(value.__self__).__module__ if hasattr(value, "__self__") else getattr(value, "__module__", "")
-    return str(module).startswith(("jaz_adapters.", "random"))
+    return str(module).startswith(("jaz_adapters.", "random", "numpy.random"))
 
 
 def _is_view_of(module: object, value: object) -> bool:
