@@ -1,0 +1,162 @@
+"""Old turns leave the request, and nothing is lost. The scripted model refuses a tool call that has no result."""
+
+import random
+from itertools import pairwise
+
+import pytest
+from langchain.agents.middleware import SummarizationMiddleware
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+
+from jaz_adapters.exceptions import WindowTooSmallError
+from jaz_adapters.hooks import ContextWindowWarning
+from langgraph_ext import JazMiddleware
+
+from .agents import KINDS, Model, call, obedient, outputs, python, tokens
+
+FILLER = "The order was packed and sent on time. "
+
+
+@tool
+def fetch(number: int, size: int = 1_500) -> str:
+    """Get a record."""
+    half = (FILLER * (size // 70))[: size // 2]
+    return f"{half} The code of record {number} is K{number}X. {half}"
+
+
+def fetching(messages):
+    if isinstance(messages[-1], HumanMessage) and "Fetch " in messages[-1].text:
+        return call("fetch", number=int(messages[-1].text.rpartition(" ")[2]))
+    return obedient(messages)
+
+
+def moves(requests):
+    """How many requests do not extend the one before."""
+    texts = [[(message.type, message.text) for message in request] for request in requests]
+    return sum(after[: len(before)] != before for before, after in pairwise(texts))
+
+
+def test_a_long_thread_stays_in_the_window_and_stays_searchable(build):
+    model = Model(fetching, window=12_000)
+    chat = build(model, [fetch], [JazMiddleware()], system_prompt="Be brief.", checkpointer=InMemorySaver())
+    for number in range(36):
+        state = chat.say(f"Fetch {number}")
+    assert len(state["messages"]) == 36 * 4 and len(model.requests) == 72
+    assert model.other_requests == []
+    assert 1 <= moves(model.requests) <= 4
+    last = model.requests[-1]
+    assert last[0].text.startswith("Be brief.") and "left the context window" in last[1].text
+    assert not any("K0X" in message.text for message in last)
+    assert "K0X" in chat.run("print(messages.search('record 0 is'))")
+    code = "sum(f'K{n}X' in e.repl_output for e in prev_history + __history__ for n in range(1, 36))"
+    assert chat.run(f"{code}, 'K1X' in prev_history.search('record 1 is')") == "(35, True)"
+
+
+def test_a_client_that_sends_the_whole_thread_gets_a_steady_cut(plain):
+    model = Model(fetching, window=8_000)
+    chat, messages = plain(model, [fetch], [JazMiddleware()]), []
+    for number in range(40):
+        messages = chat.invoke({"messages": [*messages, HumanMessage(f"Fetch {number}")]})["messages"]
+    assert 1 <= moves(model.requests) <= 6
+
+
+def test_one_long_turn_keeps_the_users_request_and_instructions_in_view(plain):
+    model = Model([*(call("fetch", number=number) for number in range(40)), "Done."], window=6_000)
+    plain(model, [fetch], [JazMiddleware()]).invoke({"messages": [SystemMessage("In French."), "Audit the records."]})
+    assert all(r[0].text == "In French." and r[1].text.endswith("Audit the records.") for r in model.requests)
+    assert len(model.requests[-1]) < 40 and "K39X" in model.requests[-1][-1].text
+
+
+@pytest.mark.parametrize("window", [None, 10_000])
+def test_a_huge_result_is_previewed_and_kept_whole(build, window):
+    code = "len(messages[2].text), len(__history__[0].repl_output), 'K7X' in messages.search('record 7')"
+    model = Model([call("fetch", number=7, size=300_000), python(code), "Done."], window=window)
+    state = build(model, [fetch], [JazMiddleware()]).say("Go.")
+    whole = len(fetch.invoke({"number": 7, "size": 300_000}))
+    assert outputs(state)[1] == f"({whole}, {whole}, True)"
+    assert len(model.requests[1][-1].text) < 21_000 and moves(model.requests) == 0
+    assert model.other_requests == []
+
+
+def test_a_huge_message_and_a_huge_output_are_previewed_and_kept_whole(build):
+    model = Model([python("print(task.upper())"), python("len(task), len(messages[2].text)"), "Done."], window=10_000)
+    state = build(model, [], [JazMiddleware()]).say("x" * 70_000)
+    assert outputs(state)[1] == "(70000, 70001)"
+    assert "all 70,000 characters are in messages[0].text" in model.requests[0][-1].text
+    assert model.other_requests == []
+
+
+def test_many_large_results_at_once_fit(plain):
+    model = Model([[call("fetch", number=n, size=9_000) for n in range(12)], "Done."], window=6_000)
+    assert len(outputs(plain(model, [fetch], [JazMiddleware()]).say("Go."))) == 12
+    assert len(model.requests) == 2
+
+
+def test_an_unknown_window_is_learned_from_an_overflow(build):
+    class Counting(Model):
+        def _generate(self, messages, *given, **options):
+            attempts.append(tokens(messages))
+            return super()._generate(messages, *given, **options)
+
+    attempts, model = [], Counting(fetching, refuses_over=8_000)
+    chat = build(model, [fetch], [JazMiddleware()], checkpointer=InMemorySaver())
+    for number in range(40):
+        chat.say(f"Fetch {number}")
+    assert sum(used > 8_000 for used in attempts) == 1
+    assert model.other_requests == []
+
+
+def test_a_window_that_nothing_fits_is_named(plain):
+    chat = plain(Model(obedient, window=500), [], [JazMiddleware()], system_prompt=FILLER * 100)
+    with pytest.raises(WindowTooSmallError, match="larger window"):
+        chat.say("Hello.")
+
+
+def test_context_window_warning_sets_when_the_cut_moves(plain):
+    def largest(*hooks):
+        model = Model([*(call("fetch", number=number) for number in range(30)), "Done."], window=10_000)
+        plain(model, [fetch], [JazMiddleware(hooks=hooks)]).say("Go.")
+        return max(map(tokens, model.requests))
+
+    assert largest(ContextWindowWarning(0.4)) < 4_000 < 6_000 < largest() < 7_000
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_cut_parts_a_call_from_its_result(plain, seed):
+    chance, thread = random.Random(seed), []
+
+    def text():
+        return FILLER * chance.choice([1, 1, 10, 60, 900])
+
+    for number in range(60):
+        calls = [call("fetch", number=n) | {"id": f"{number}-{n}"} for n in range(chance.randrange(5))]
+        thread += [HumanMessage(text())] * (not number or chance.random() < 0.4)
+        thread += [AIMessage("", tool_calls=calls), *(ToolMessage(text(), tool_call_id=one["id"]) for one in calls)]
+    model = Model(["Done."], window=8_000)
+    plain(model, [fetch], [JazMiddleware()]).invoke({"messages": thread})
+    (request,) = model.requests
+    assert request[0].type == "human" and request[-1].text[:30] == thread[-1].text[:30]
+
+
+def test_thinking_that_was_tied_to_hidden_messages_is_not_sent(plain):
+    def thinking(number):
+        content = [{"type": "thinking", "thinking": "Hm.", "signature": "s"}, {"type": "text", "text": "Next."}]
+        calls = [call("fetch", number=number) | {"id": str(number)}]
+        return AIMessage(content, tool_calls=calls, response_metadata={"model_provider": "anthropic"})
+
+    model = Model([*map(thinking, range(14)), "Done."], window=6_000)
+    plain(model, [fetch], [JazMiddleware()]).say("Go.")
+    blocks = [[len(message.content) for message in request if message.type == "ai"] for request in model.requests]
+    cut = next(n for n, request in enumerate(model.requests) if "left the context" in request[0].text)
+    assert set(blocks[cut - 1]) == {2} and set(blocks[cut]) == {1}
+    assert blocks[cut + 1] == [*blocks[cut], 2]
+
+
+def test_deep_agents_keeps_a_summariser_that_the_user_passes():
+    model = Model(fetching)
+    middleware = [JazMiddleware(), SummarizationMiddleware(model, trigger=("messages", 6), keep=("messages", 2))]
+    chat = KINDS[2](model, [fetch], middleware, checkpointer=InMemorySaver())
+    for number in range(3):
+        chat.say(f"Fetch {number}")
+    assert model.other_requests and chat.run("6 * 7") == "42"

@@ -1,0 +1,90 @@
+"""Giving code a tool's own value, although middleware only ever sees and changes its message."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.messages.tool import ToolOutputMixin
+from langchain_core.tools import BaseTool
+
+_NOTHING: Any = object()
+
+
+class Original:
+    """What a tool returned, and the content of the message that was made of it."""
+
+    value: Any = _NOTHING
+    content: Any = _NOTHING
+
+    def after(self, message: ToolMessage, *, has_artifact: bool) -> tuple[Any, str]:
+        """The value for code, and any remark that middleware put before the content.
+
+        Where middleware changed the content, as by redacting it, code must get only what is left.
+        """
+        value, content, remark = self.value, message.content, ""
+        if value is not _NOTHING and has_artifact:
+            value = value[0]
+        if isinstance(content, str) and isinstance(self.content, str) and content.endswith(f"\n{self.content}"):
+            content, remark = self.content, content.removesuffix(self.content).strip()
+        if value is _NOTHING or _is_message(value):
+            value = content
+        elif content != self.content:
+            is_json = isinstance(content, str) and not isinstance(value, str)
+            value = content
+            with suppress(ValueError):
+                value = json.loads(value) if is_json else value
+        return ((value, message.artifact) if has_artifact else value), remark
+
+
+_ORIGINAL: ContextVar[Original] = ContextVar("jaz_original_result")
+
+
+@contextmanager
+def noting() -> Iterator[Original]:
+    token = _ORIGINAL.set(original := Original())
+    try:
+        yield original
+    finally:
+        _ORIGINAL.reset(token)
+
+
+def watched(tool: BaseTool) -> BaseTool:
+    """A copy that runs the tool itself, through the two methods that every tool implements."""
+
+    @wraps(tool._run)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        _ORIGINAL.get().value = value = tool._run(*args, **kwargs)
+        return value
+
+    @wraps(tool._arun)
+    async def arun(*args: Any, **kwargs: Any) -> Any:
+        _ORIGINAL.get().value = value = await tool._arun(*args, **kwargs)
+        return value
+
+    watching = tool.model_copy()
+    vars(watching).update(_run=run, _arun=arun)
+    return watching
+
+
+def innermost(request: Any, execute: Callable[[Any], Any]) -> Any:
+    return _noted(execute(request))
+
+
+async def ainnermost(request: Any, execute: Callable[[Any], Awaitable[Any]]) -> Any:
+    return _noted(await execute(request))
+
+
+def _noted(result: Any) -> Any:
+    _ORIGINAL.get().content = copy.deepcopy(result.content) if isinstance(result, ToolMessage) else _NOTHING
+    return result
+
+
+def _is_message(value: object) -> bool:
+    return isinstance(value[0] if isinstance(value, list) and value else value, ToolOutputMixin)

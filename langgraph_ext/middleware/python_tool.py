@@ -1,0 +1,151 @@
+"""The `python` tool of one agent."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from langchain.tools import ToolRuntime
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import Command
+
+from jaz_adapters import ConfigOverride, get_config
+from jaz_adapters.aio import on_own_thread
+from jaz_adapters.context import Context, current
+from jaz_adapters.exceptions import DivergenceError, JournalError
+from jaz_adapters.hooks import RecursionLimit
+from jaz_adapters.protocol.preview import describe
+
+from ..conversation import Conversation
+from ..durable import journal_name, journalled
+from ..tools import adapt_tool
+from . import deep_agents
+from .agent import Agent
+from .gate import Gate
+from .private import send
+from .rebuilding import link, rebuild
+from .recent import Recent
+from .repl import Repl, Result, Step
+from .state import MEMORY, Memory, live_of, memory_of
+from .steps import PYTHON, position_of
+from .turn import TurnHooks
+
+MOST_LIVE_REPLS = 64
+"""Those of other threads are rebuilt when they are next needed."""
+
+_ABOUT = """\
+Run Python in a REPL, and see what it prints. Variables last for the whole conversation. {repl}
+These are already defined:
+- task: the user's latest message.
+- messages: the whole conversation, with what has left your context and tool results in full. Each has .type and .text.
+- __history__: your steps that are in view, with their tool calls and results. prev_history: the steps before those.
+To recall anything: print(messages.search("word")). The two histories have .search too."""
+_DELEGATION = """\
+- invoke(task="...", name=value): a fresh helper works on the task and returns its answer. It sees only what you \
+pass. invoke_all([dict(task=...), ...]) runs many at once."""
+_TOOLS = "- These tools, as functions that return their values. Helpers have them too. No other tool is defined here."
+_LOST = "[Earlier variables could not be restored, so this ran in an empty REPL. {reason}]\n"
+
+
+class PythonTool:
+    def __init__(self, agent: Agent, hooks: TurnHooks, for_children: ConfigOverride) -> None:
+        self._agent = agent
+        self._hooks = hooks
+        self._for_children = for_children
+        self._repls: Recent[Repl] = Recent(MOST_LIVE_REPLS)
+
+    def as_tool(self) -> BaseTool:
+        def python(code: Annotated[str, "The Python to run."], runtime: ToolRuntime[Any, Any]) -> Command[Any]:
+            return self._call(code, runtime)
+
+        async def apython(code: str, runtime: ToolRuntime[Any, Any]) -> Command[Any]:
+            return await on_own_thread(lambda: self._call(code, runtime))
+
+        return StructuredTool.from_function(python, apython, name=PYTHON, description=self._description())
+
+    def _description(self) -> str:
+        lines = [_ABOUT.format(repl=get_config().repl.describe())]
+        if not any(isinstance(hook, RecursionLimit) and hook.max_depth == 1 for hook in self._hooks.hooks):
+            lines.append(_DELEGATION)
+        lines += [_TOOLS] if self._agent.lent else []
+        for name, tool in self._agent.lent.items():
+            adapted = adapt_tool(name, tool)
+            is_known = name == tool.name and name in self._agent.own  # Then the model has its description already.
+            lines.append(
+                textwrap.indent(f"def {name}{adapted.signature}" if is_known else describe(name, adapted, 0), "  ")
+            )
+        return "\n".join(lines)
+
+    def _call(self, code: str, runtime: ToolRuntime[Any, Any]) -> Command[Any]:
+        live, name = live_of(runtime.state), journal_name()
+        # A middleware may retry a tool that raised. Only a journal could keep that from repeating what the code did.
+        if name is None and live.failure is not None and live.failure[0] == runtime.tool_call_id:
+            raise live.failure[1]
+        try:
+            return self._run(code, runtime, name)
+        except Exception as error:
+            live.failure = None if isinstance(error, GraphBubbleUp) else (runtime.tool_call_id, error)
+            raise
+
+    def _run(self, code: str, runtime: ToolRuntime[Any, Any], name: str | None) -> Command[Any]:
+        memory = memory_of(runtime.state)
+        thread_id = runtime.config.get("configurable", {}).get("thread_id")
+        with self._hooks.carried(memory, {}) as (context, turn):
+            context = context._replace(overrides={**context.overrides, **self._for_children.changes})
+            step = self._step(code, runtime.state, memory, number=max(turn["steps"] - 1, 0))
+            previous, notice = memory.get("last_step"), ""
+            if name is None:
+                live = live_of(runtime.state)
+                repl = live.repl = live.repl or Repl(self._agent)
+            else:
+                try:
+                    repl = self._repls.take((thread_id, previous)) or self._rebuilt(previous, step, context)
+                except (DivergenceError, JournalError) as error:
+                    repl, previous, notice = Repl(self._agent), None, _LOST.format(reason=error)
+            with journalled(name, compare_inputs=False) as journal:
+                gate = Gate(self._agent, runtime.state, runtime.config, journal)
+                if journal is not None:
+                    link(journal, previous, step)
+                with repl.passing(gate):
+                    result = repl.run(step, context._replace(lane=current().lane), self._hooks.hooks)
+        changes: dict[str, Any] = {"turn": turn, "ending": gate.ending}
+        if name is not None:
+            changes["last_step"] = last = name if result.was_run else previous
+            self._repls.put((thread_id, last), repl)
+        return self._command(result._replace(output=notice + result.output), gate, changes, runtime)
+
+    def _step(self, code: str, state: Mapping[str, Any], memory: Memory, number: int) -> Step:
+        messages = Conversation.from_state(state) or Conversation()
+        if self._agent.backend is not None:
+            deep_agents.restore_moved_results(messages, self._agent.backend)
+        cut = memory.get("cut")
+        return Step(code, number, messages, position_of(cut[0], messages) or 0 if cut else 0)
+
+    def _rebuilt(self, last: str | None, step: Step, context: Context) -> Repl:
+        repl = Repl(self._agent)
+        if last is not None:
+            rebuild(repl, last, step.messages, context, self._hooks.hooks)
+        return repl
+
+    def _command(
+        self, result: Result, gate: Gate, changes: Mapping[str, Any], runtime: ToolRuntime[Any, Any]
+    ) -> Command[Any]:
+        text = "\n".join([result.output, *gate.remarks]) if gate.remarks else result.output
+        answer = ToolMessage(
+            text if text.strip() else "(no output)",
+            tool_call_id=runtime.tool_call_id,
+            name=PYTHON,
+            status="error" if result.has_failed else "success",
+        )
+        update: dict[str, Any] = {"messages": [answer], MEMORY: changes}
+        for key, value in gate.draft.writes:
+            if key == "messages":
+                update[key] += value
+            elif gate.draft.has_reducer(key):
+                send(runtime.config, [(key, value)])
+            else:
+                update[key] = value
+        return Command(update=update)

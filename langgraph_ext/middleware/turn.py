@@ -1,0 +1,125 @@
+"""The hooks' view of a turn.
+
+The agent's loop is a graph, which may pause or move to another worker between any two nodes. So each model call and
+each `python` call is a short invocation of its own, and what makes them one run is carried in the state.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from jaz_adapters import ConfigOverride
+from jaz_adapters.context import Context, current
+from jaz_adapters.exceptions import ConfigurationError
+from jaz_adapters.hooks import BudgetPool, Hook, IterationLimit, TrajectoryReplay
+from jaz_adapters.hooks.defaults import limits_for_the_tree
+from jaz_adapters.hooks.dispatch import points_of
+from jaz_adapters.hooks.events import InvokeEnter, Spending
+from jaz_adapters.protocol import Abilities, CodeOnlyProtocol
+
+from .recent import Recent
+from .state import Memory, Turn
+
+GRAPH_COUNTS_STEPS = 1
+"""As `step_limit`, this leaves the agent's steps to its graph and the default budget at its usual size."""
+
+_MOST_TURNS = 10_000
+
+
+class NotesOnly(CodeOnlyProtocol):
+    """The agent has a prompt of its own. Only what hooks add is written."""
+
+    def system_prompt(self, abilities: Abilities, scope: Mapping[str, object]) -> str:
+        return ""
+
+    def opening(
+        self, inputs: Mapping[str, object], scope: Mapping[str, object], notes: Sequence[str], room: int
+    ) -> str:
+        return "\n\n".join(notes)
+
+
+NOTES_ONLY = ConfigOverride(protocol=NotesOnly())
+
+
+def new_turn() -> Turn:
+    return Turn(id=uuid.uuid4().hex, steps=0, spent=[0, 0, 0.0], hook_state={})
+
+
+def surrounding_context() -> Context:
+    """Without what a retrofitted node around the agent lends to its own invokes."""
+    return current()._replace(defaults=None)
+
+
+class TurnHooks:
+    def __init__(self, hooks: Iterable[Hook]) -> None:
+        self.hooks = tuple(map(_usable, hooks))
+        self._charged: Recent[list[Any]] = Recent(_MOST_TURNS)
+
+    @contextmanager
+    def carried(self, memory: Memory, state: Mapping[str, Any]) -> Iterator[tuple[Context, Turn]]:
+        """The context for one invocation, and the turn, which is up to date once the block has ended."""
+        turn = (memory.get("turn") or new_turn()).copy()
+        context = surrounding_context()
+        given = [*context.hooks, *self.hooks]
+        self._catch_up(turn, given)
+        has_limit = any(isinstance(hook, IterationLimit) for hook in given)
+        default = limits_for_the_tree(given, None if has_limit else GRAPH_COUNTS_STEPS)
+        meter = next((hook for hook in default if isinstance(hook, BudgetPool)), None) or BudgetPool()
+        meter.calls, meter.tokens, meter.cost = turn["spent"]
+        kept = {hook: turn["hook_state"][key] for key, hook in self._keyed() if key in turn["hook_state"]}
+        carrier = _Carrier({**kept, **state, "run_id": turn["id"]})
+        try:
+            yield context._replace(hooks=(carrier, *context.hooks, meter)), turn
+        finally:
+            turn["spent"] = [meter.calls, meter.tokens, meter.cost]
+            self._charged.put(turn["id"], turn["spent"])
+        counts = ((key, carrier.state.get(hook)) for key, hook in self._keyed())
+        turn["hook_state"] = {key: count for key, count in counts if isinstance(count, int)}
+
+    def _keyed(self) -> Iterator[tuple[str, Hook]]:
+        return ((f"{place} {type(hook).__name__}", hook) for place, hook in enumerate(self.hooks))
+
+    def _catch_up(self, turn: Turn, hooks: Iterable[Hook]) -> None:
+        """Charge the user's budgets with what this turn spent in another process."""
+        here = self._charged.get(turn["id"]) or [0, 0, 0.0]
+        if turn["spent"][0] > here[0]:
+            elsewhere = [total - part for total, part in zip(turn["spent"], here, strict=True)]
+            for pool in {hook for hook in hooks if isinstance(hook, BudgetPool)}:
+                pool.charge(_as_calls(*elsewhere))
+
+
+class _Carrier(Hook):
+    """Fills the first invoke's `Call.state`, before any other hook reads it."""
+
+    def __init__(self, initial: Mapping[Any, Any]) -> None:
+        self._initial = initial
+        self.state: dict[Any, Any] = {}
+
+    def on_invoke_enter(self, event: InvokeEnter) -> None:
+        if not self.state:
+            self.state = event.call.state
+            self.state.update(self._initial)
+
+
+def _as_calls(calls: int, tokens: int, cost: float) -> list[Spending]:
+    """Only the totals are kept, so the first call bears them all."""
+    return [Spending(uuid.uuid4().hex, *((0, 0.0) if number else (tokens, cost))) for number in range(calls)]
+
+
+def _usable(hook: Hook) -> Hook:
+    if not isinstance(hook, Hook):
+        raise ConfigurationError(f"hooks= takes instances of Hook, not {hook!r}.")
+    name = type(hook).__name__
+    if "on_return" in points_of(type(hook)) and not hook.covers_descendants:
+        raise ConfigurationError(
+            f"{name} checks what an invoke returns, and an agent with JazMiddleware answers with a message instead. "
+            "Use create_agent(response_format=...), or invoke_node, which takes this hook."
+        )
+    if isinstance(hook, TrajectoryReplay):
+        raise ConfigurationError(
+            f"{name} replays code, and cannot replay an agent's tool calls. Give the agent a checkpointer instead."
+        )
+    return hook
