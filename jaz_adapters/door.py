@@ -96,7 +96,15 @@ class Query:
         if error is not None and is_refused_key(error):
             door.run.halt(error)
         event = LLMQueryExit(
-            door.call, door.iteration, self._enter, self._messages, self.response, error, self._sent, tokens, self.receipt
+            door.call,
+            door.iteration,
+            self._enter,
+            self._messages,
+            self.response,
+            error,
+            self._sent,
+            tokens,
+            self.receipt,
         )
         door.hooks.send("on_llm_query_exit", event)
         if error is None:

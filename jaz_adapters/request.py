@@ -64,8 +64,9 @@ def make_request(
     bound = bind_all(inputs)
     if "prev_history" in bound and holds_entries(earlier := bound["prev_history"] or ()):
         bound["prev_history"] = History(earlier)
+    context = branched(context)
     path = context.caller.next_path() if context.caller else ()
-    return Request(tuple(hooks), overrides, bound, branched(context), path, delegated)
+    return Request(tuple(hooks), overrides, bound, context, path, delegated)
 
 
 def _return_type(wanted: WantedType) -> Hook:

@@ -16,14 +16,20 @@ from jaz_adapters.llm import BaseLLM
 from jaz_adapters.tools import Tool
 
 from .callbacks import CallbackBridge
+from .control import is_control_flow
 from .langfuse_handler import langfuse_context
 from .llm import LangChainLLM
-from .private import custom_stream_writer
+from .private import custom_stream_writer, task_id
 from .stream import CustomStream
 from .tools import adapt_tool
+from .updates import StateUpdates, take_command
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context as TraceContext
+
+    from jaz_adapters.journal.lane import Lane
+
+_STATE_UPDATES = StateUpdates()
 
 
 class LangChainHost(Host):
@@ -34,8 +40,18 @@ class LangChainHost(Host):
         return adapt_tool(name, value) if isinstance(value, BaseTool) else None
 
     def is_control_flow(self, error: BaseException) -> bool:
-        errors = sys.modules.get("langgraph.errors")
-        return errors is not None and isinstance(error, errors.GraphBubbleUp)
+        return is_control_flow(error)
+
+    def lane(self, inherited: Lane | None) -> Lane | None:
+        if (task := task_id(checkpointed=True)) is None:
+            return inherited
+        from .durable import lane_in
+
+        return lane_in(task, inherited)
+
+    def take_result(self, result: object) -> object:
+        types = sys.modules.get("langgraph.types")
+        return take_command(result) if types is not None and isinstance(result, types.Command) else result
 
     def trace_context(self) -> TraceContext | None:
         config = var_child_runnable_config.get()
@@ -45,7 +61,7 @@ class LangChainHost(Host):
         config = var_child_runnable_config.get()
         if not config:
             return ()
-        hooks: list[Hook] = []
+        hooks: list[Hook] = [_STATE_UPDATES] if task_id() else []
         if writer := custom_stream_writer(config):
             hooks.append(CustomStream(writer))
         callbacks = config.get("callbacks")

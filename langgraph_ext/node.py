@@ -56,12 +56,12 @@ def invoke_node(
         return {output_key: [_as_message(result)] if output_key == "messages" else result}
 
     def solve(state: Any) -> dict[str, Any]:
-        with lending.entered({}):
-            return write(invoke(**read(state)))
+        inputs = read(state)
+        return write(lending.run(inputs, lambda: invoke(**inputs)))
 
     async def solve_async(state: Any) -> dict[str, Any]:
-        with lending.entered({}):
-            return write(await ainvoke(**read(state)))
+        inputs = read(state)
+        return write(await lending.run_async(inputs, lambda: ainvoke(**inputs)))
 
     return RunnableLambda(solve, solve_async, name="invoke_node")
 

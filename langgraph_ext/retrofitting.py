@@ -21,19 +21,17 @@ def retrofit(
     """Wrap a node function, sync or async.
 
     Each `invoke` inside it gets the model, the tools, the hooks, `messages`, and the last user message as `task`
-    unless it passes its own.
+    unless it passes its own. With a checkpointer, it also gets the node's earlier turns as `prev_history`.
     """
     if not callable(node):
         raise ConfigurationError(f"retrofit() takes a node function, not {type(node).__name__}.")
     lending = Lending(llm, tools, hooks, sub_llm)
 
     def wrapped(state: Any, *args: Any, **kwargs: Any) -> Any:
-        with lending.entered(conversation_inputs(state)):
-            return node(state, *args, **kwargs)
+        return lending.run(conversation_inputs(state), lambda: node(state, *args, **kwargs))
 
     async def async_wrapped(state: Any, *args: Any, **kwargs: Any) -> Any:
-        with lending.entered(conversation_inputs(state)):
-            return await node(state, *args, **kwargs)
+        return await lending.run_async(conversation_inputs(state), lambda: node(state, *args, **kwargs))
 
     # LangGraph reads the node's name, its input schema and what to inject from the function that it is given.
     function = node if inspect.isroutine(node) or hasattr(node, "func") else node.__call__  # type: ignore[operator]

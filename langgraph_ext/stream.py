@@ -11,9 +11,13 @@ from jaz_adapters.repl import Returned
 from jaz_adapters.repl.report import one_line
 from jaz_adapters.text import cut_middle
 
+from .control import is_control_flow
 from .llm import TOKEN_LISTENER
 
 _MOST_OUTPUT = 20_000
+
+SPEAKS = "speaks"
+"""A key of `Call.state`. The replies are prose for the user, which the host streams itself."""
 
 
 class _Tagged(TypedDict):
@@ -52,16 +56,19 @@ class CustomStream(Hook):
             self._streamed.add(event)
             self._write(CodeToken(type="jaz.code_token", text=text, **_tags(event)))
 
-        TOKEN_LISTENER.set(listen)
+        TOKEN_LISTENER.set(None if event.call.state.get(SPEAKS) else listen)
 
     def on_llm_query_exit(self, event: LLMQueryExit) -> None:
         TOKEN_LISTENER.set(None)
-        if event.enter not in self._streamed and event.response and event.response.content:
+        is_new_code = not (event.enter.is_recorded or event.call.state.get(SPEAKS))
+        if is_new_code and event.enter not in self._streamed and event.response and event.response.content:
             self._write(CodeToken(type="jaz.code_token", text=event.response.content, **_tags(event)))
         self._streamed.discard(event.enter)
 
     def on_repl_exec_exit(self, event: REPLExecExit) -> None:
         error = event.entry.repl_exception
+        if event.replayed or (error is not None and is_control_flow(error)):
+            return
         self._write(
             Step(
                 type="jaz.step",

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool
 from langchain_core.tools import Tool as SimpleTool
 from pydantic import BaseModel, PydanticUserError
 
@@ -15,15 +16,22 @@ from jaz_adapters.protocol.preview import type_name
 from jaz_adapters.protocol.schema import describe_parameters
 from jaz_adapters.tools import Tool
 
+from .private import Task, injected_names, with_injected
+from .updates import CALL_ID_PREFIX, pending
 
-def adapt_tool(name: str, tool: BaseTool) -> Tool:
-    schema = _schema(tool)
+Arguments = Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any]]
+
+
+def arguments_of(name: str, tool: BaseTool) -> Arguments:
+    """Turns a Python call's arguments into the tool's dict of them."""
+    return _arguments(name, _schema(tool))
+
+
+def _arguments(name: str, schema: dict[str, Any]) -> Arguments:
     parameters = list(schema.get("properties", {}))
     takes_any = bool(schema.get("additionalProperties")) or "kwargs" in parameters
-    has_artifact = tool.response_format == "content_and_artifact"
-    has_sync, has_async = _implementations(tool)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def by_name(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         # LangChain would drop an unknown argument in silence, and run the tool without it.
         if len(args) > len(parameters):
             raise TypeError(f"{name}() takes {len(parameters)} arguments ({', '.join(parameters)}), not {len(args)}")
@@ -32,9 +40,31 @@ def adapt_tool(name: str, tool: BaseTool) -> Tool:
             if key in given or not (key in parameters or takes_any):
                 problem = "two values for" if key in given else "an unexpected keyword argument"
                 raise TypeError(f"{name}() got {problem} {key!r}. It takes: {', '.join(parameters) or 'nothing'}")
-        request = given | kwargs
-        if has_artifact:  # Only a whole tool call gives the artifact back.
-            request = {"type": "tool_call", "id": uuid.uuid4().hex, "name": tool.name, "args": request}
+        return given | kwargs
+
+    return by_name
+
+
+def call_id() -> str:
+    """For the tool call that is running. Under a journal, a resume gives the same one."""
+    lane = current().lane
+    return CALL_ID_PREFIX + (lane.journal.name_for(lane.key) if lane else uuid.uuid4().hex)
+
+
+def adapt_tool(name: str, tool: BaseTool) -> Tool:
+    schema = _schema(tool)
+    by_name = _arguments(name, schema)
+    has_artifact = tool.response_format == "content_and_artifact"
+    has_sync, has_async = _implementations(tool)
+    injected, needs_id = _injected(tool, schema)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        request = by_name(args, kwargs)
+        if injected or has_artifact:
+            whole: dict[str, Any] = {"type": "tool_call", "id": call_id(), "name": tool.name, "args": request}
+            whole = _with_runtime(tool, whole) if injected else whole
+            # Only a whole tool call gives the artifact back, but it turns any other result into text.
+            request = whole if has_artifact or needs_id else whole["args"]
         run = current().run
         if has_async and (not has_sync or (run is not None and run.callers_loop())):
             return call_async(request)
@@ -44,11 +74,41 @@ def adapt_tool(name: str, tool: BaseTool) -> Tool:
         return native(await tool.ainvoke(request))
 
     def native(result: Any) -> Any:
-        return (result.content, result.artifact) if has_artifact and isinstance(result, ToolMessage) else result
+        if not isinstance(result, ToolMessage) or not (has_artifact or needs_id):
+            return result
+        return (result.content, result.artifact) if has_artifact else result.content
 
     signature, notes = describe_parameters(schema)
     signature += " -> (content, artifact)" if has_artifact else _returns(tool)
     return Tool(name, call, original=tool, signature=signature, doc="\n".join([tool.description, *notes]).strip())
+
+
+def _injected(tool: BaseTool, schema: dict[str, Any]) -> tuple[bool, bool]:
+    """Whether the tool has arguments that the model does not pass, and whether its call's id is one."""
+    is_inferred = tool.args_schema is None and not isinstance(tool, StructuredTool | SimpleTool)
+    fields = getattr(tool.get_input_schema() if is_inferred else tool.args_schema, "model_fields", {})
+    hidden = (fields.keys() | injected_names(tool)) - schema.get("properties", {}).keys()
+    marks = [mark for key in hidden & fields.keys() for mark in fields[key].metadata]
+    return bool(hidden), any(mark is InjectedToolCallId or isinstance(mark, InjectedToolCallId) for mark in marks)
+
+
+def _with_runtime(tool: BaseTool, call: dict[str, Any]) -> dict[str, Any]:
+    if (task := Task.running()) is None:
+        return call
+    from langgraph.prebuilt import ToolRuntime
+
+    lent = task.runtime
+    runtime = ToolRuntime(
+        state=task.state_after(pending()),
+        context=lent.context,
+        config=task.config,
+        stream_writer=lent.stream_writer,
+        tool_call_id=call["id"],
+        store=lent.store,
+        execution_info=lent.execution_info,
+        server_info=lent.server_info,
+    )
+    return with_injected(tool, call, runtime)
 
 
 def _schema(tool: BaseTool) -> dict[str, Any]:

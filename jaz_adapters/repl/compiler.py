@@ -19,6 +19,7 @@ from types import CodeType
 from typing import Any
 
 from .guard import FRAME_ATTRIBUTES, RUNTIME_NAME, STEP_FUNCTION, check_attribute, check_format_string, check_name
+from .steady_code import steadied
 
 _WORD = re.compile(r"[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*")
 _NEEDS_EXPRESSION_PASS = re.compile(rf"__(?!history__)\w+?__|\*\*|{FRAME_ATTRIBUTES}")
@@ -38,11 +39,14 @@ def compile_step(
     text = source if source.isascii() else unicodedata.normalize("NFKC", source)
     words = set(_WORD.findall(text))
     has_guarded_expression = _NEEDS_EXPRESSION_PASS.search(text) or not words.isdisjoint(tool_methods)
-    if not has_guarded_expression and words.isdisjoint(_REWRITTEN_KEYWORDS) and _has_nothing_to_echo(text):
+    is_rewritten = is_journalled or has_guarded_expression or not words.isdisjoint(_REWRITTEN_KEYWORDS)
+    if not is_rewritten and _has_nothing_to_echo(text):
         return compile(source, filename, "exec", dont_inherit=True)
     body = ast.parse(source, filename).body
     if has_guarded_expression:
         body = list(map(_Expressions(tool_methods).visit, body))
+    if is_journalled:
+        body = steadied(body)
     statements = _Statements(finishers)
     body = statements.block(body, top=True, tail=True)
 

@@ -13,8 +13,11 @@ from itertools import chain, compress, repeat
 from types import ModuleType
 from typing import Any
 
+from ..context import CURRENT, current
+from . import steady
 from .base import Stop
 from .guard import check_attribute, check_integer_bits, power, refusing
+from .steady_modules import STEADY_MAKERS, steady_generators, steady_time
 from .step import ACTIVE, check_active
 from .watchdog import TICK
 
@@ -32,7 +35,8 @@ _REFUSED = {
 def substitutes_for(module: ModuleType) -> Substitutes:
     name = module.__name__
     refused = {member: refusing(f"{name}.{member}", "Do without it.") for member in _REFUSED.get(name, ())}
-    return refused | (_MAKERS[name](module) if name in _MAKERS else {})
+    make = _MAKERS.get(name) or (steady.is_on() and STEADY_MAKERS.get(name))
+    return refused | (make(module) if make else {})
 
 
 def _sleep(seconds: float) -> None:
@@ -46,8 +50,9 @@ def _sleep(seconds: float) -> None:
 
 def _random(module: Any) -> Substitutes:
     """A generator for each session, so that one run's `seed` does not reach another run or the host."""
-    own = module.Random()
-    return {name: getattr(own, name) for name in module.__all__ if hasattr(own, name)}
+    generators = steady_generators() if steady.is_on() else {}
+    own = generators.get("Random", module.Random)()
+    return generators | {name: getattr(own, name) for name in module.__all__ if hasattr(own, name)}
 
 
 def _itertools(module: Any) -> Substitutes:
@@ -111,6 +116,8 @@ def _adopted(function: Callable[[], Any]) -> Callable[[], Any]:
     if step is None:
         return function
     context = copy_context()
+    if (lane := current().lane) is not None:
+        context.run(CURRENT.set, current()._replace(lane=lane.for_thread()))
 
     def run() -> Any:
         step.check()
@@ -163,5 +170,5 @@ _MAKERS: dict[str, Callable[[Any], Substitutes]] = {
     "queue": _queue,
     "random": _random,
     "threading": _threading,
-    "time": lambda module: {"sleep": _sleep},
+    "time": lambda module: steady_time(_sleep) if steady.is_on() else {"sleep": _sleep},
 }

@@ -1,0 +1,253 @@
+"""One invoke's side of the journal: its replies, its steps, and the check that a resumed step does as it did."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..exceptions import JazException, JournalError, StepTimeoutError
+from ..fingerprint import without_addresses
+from ..history import History
+from ..hooks.base import Effects, Hook
+from ..hooks.effects import Abort, HandOver
+from ..hooks.events import (
+    REPLAYED_STEPS,
+    SPENT,
+    Call,
+    InvokeEnter,
+    InvokeExit,
+    LLMQueryEnter,
+    LLMQueryExit,
+    REPLExecEnter,
+    REPLExecExit,
+    Spending,
+)
+from ..llm import LLMResponse
+from ..repl.base import Returned, TailCall
+from ..run import Run, is_fatal
+from ..tools import Tool
+from .calls import Runner, ToolCall
+from .codec import decode, encode
+from .objects import Bound
+from .questions import RETRY, ask_about_step
+from .readings import Readings
+
+if TYPE_CHECKING:
+    from ..context import Context
+    from .journal import Journal
+
+_TIMED_OUT = "timed out: "
+_PRINTED_SET = re.compile(r"(?<=\{)[^{}:]+(?=\})")
+
+
+class Recorder(Hook):
+    """It hears each event before any other hook. `lane` is the present step's."""
+
+    def __init__(self, journal: Journal, context: Context, run: Run) -> None:
+        assert context.lane is not None
+        self.journal = journal
+        self.run = run
+        self._origin = context.lane
+        self._above: Recorder | None = context.caller.call.state.get(Recorder) if context.caller else None
+        self._known: dict[int, tuple[object, str, str]] = {}
+        self.lane = context.lane.inner()
+        self._key = ""
+        self._step = -1
+        self._finished = 0
+        self._timeout: str | None = None
+        self._is_asking = False
+        self._bound: Bound | None = None
+
+    @property
+    def where(self) -> str:
+        above = self._above
+        return f"step {max(self._step, 0) + 1}" + (f" of an invoke made in {above.where}" if above else "")
+
+    def on_invoke_enter(self, event: InvokeEnter) -> Effects:
+        call, journal = event.call, self.journal
+        if self._bound is not None:
+            call.state.pop(SPENT, None)
+            self._bound.add(call.inputs, f"{call.hand_overs}#")
+            return []
+        journal.open(self.run.check)
+        origin, past = self._origin, journal.past
+        is_users = origin.group is not None
+        is_compared = journal.compare_inputs or self._above is not None
+        inputs = self._digests({**call.scope, **call.inputs}, None if is_users else self._above) if is_compared else {}
+        self._key, recorded = journal.claims.claim(origin.key, origin.group, inputs, self.run.check)
+        if recorded is None and origin.is_settled:
+            # After one of its children fails, invoke_all starts no more, and how far it had got is a matter of timing.
+            return [Abort(JazException("This invoke was not started before the run was resumed."))]
+        if recorded is None and not is_users and past.has_anything_at(origin.key):
+            raise journal.diverged(self.where, "took the place of another call")
+        if recorded is not None and recorded.inputs != inputs:
+            names = sorted({name for name, _ in recorded.inputs.items() ^ inputs.items()})
+            raise journal.diverged(self.where, f"has other inputs than before ({', '.join(names)})")
+        had_company = is_users and journal.user_invoke_starts(origin)
+        if recorded is None:
+            journal.add("invoke", self._key, origin.key, inputs, had_company)
+        self._bound = Bound(journal.objects, self._key, is_root=is_users)
+        self._bound.add({**call.scope, **call.inputs}, "#")
+        self._tell_hooks(call)
+        return []
+
+    def _tell_hooks(self, call: Call) -> None:
+        journal, steps = self.journal, 0
+        call.state.setdefault("run_id", journal.name_for(self._key))
+        while f"{self._key}{steps}." in journal.past.steps:
+            steps += 1
+        call.state[REPLAYED_STEPS] = steps
+        if not journal.replay_only:
+            call.state[SPENT] = [
+                Spending(journal.keeper.name + key, reply.tokens, reply.cost_usd or 0.0)
+                for key, reply in journal.past.replies_below(self._key)
+                if reply.tokens is not None
+            ]
+
+    def _digests(self, values: Mapping[str, Any], caller: Recorder | None) -> dict[str, str]:
+        """What the calling code was itself given has been compared already, and so has each step of its history."""
+        known, digests, self._known = caller._known if caller else {}, {}, {}
+        for name, value in values.items():
+            value = value.original if isinstance(value, Tool) else value
+            if id(value) in known and known[id(value)][1] == name:
+                digests[name] = known[id(value)][2]
+            else:
+                seen = len(value) if caller and isinstance(value, History) else value
+                digests[name] = self.journal.fingerprints.of_inputs({name: seen})[name][:16]
+            self._known[id(value)] = value, name, digests[name]
+        return digests
+
+    def on_invoke_exit(self, event: InvokeExit) -> None:
+        if event.handed_over or self._bound is None:
+            return
+        journal, origin, error = self.journal, self._origin, event.error
+        failure = None
+        if isinstance(error, Exception) and not is_fatal(error):
+            failure = f"{self._key}{self._finished}.", encode(error)
+        if origin.group is None:
+            if failure and not origin.is_settled:
+                journal.add("failure", *failure, True)
+            return
+        if error is not None and (error is journal.stopped or (self.run.parent and error is self.run.parent.error)):
+            journal.cut_off[origin.group] = error
+        journal.objects.end_rewinds()
+        self._bound.close()
+        journal.user_invoke_ends(origin, failure)
+        if error is journal.stopped and journal.paused_by and not origin.group:
+            journal.wait_until_quiet()
+        journal.flush()
+
+    def begin_step(self, step: int) -> None:
+        if step != self._step:
+            self._step, key, past = step, f"{self._key}{step}.", self.journal.past
+            digest = past.steps.get(key)
+            self._timeout = digest.removeprefix(_TIMED_OUT) if digest and digest.startswith(_TIMED_OUT) else None
+            self.lane.restart(key, is_settled=digest is not None)
+            self.lane.is_new = not past.attempts
+
+    def reply(self, step: int) -> LLMResponse | None:
+        if (reply := self.journal.past.replies.get(f"{self._key}{step}.")) is None:
+            return None
+        usage = reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens, reply.cost_usd
+        return LLMResponse(reply.content, *usage, reply.truncated)
+
+    def receipt(self, step: int) -> str:
+        return f"{self.journal.keeper.name}{self._key}{step}."
+
+    def on_llm_query_enter(self, event: LLMQueryEnter) -> Effects:
+        journal, key = self.journal, self.lane.key
+        if event.purpose != "step" or event.is_recorded:
+            return []
+        if key in journal.past.failures:
+            return [Abort(decode(journal.past.failures[key]))]
+        if self._origin.is_settled or journal.replay_only:
+            raise journal.diverged(self.where, "was never reached before")
+        journal.begin("model")
+        self._is_asking = True
+        self.lane.reach_new_ground()
+        return []
+
+    def on_llm_query_exit(self, event: LLMQueryExit) -> None:
+        if not self._is_asking or event.enter.purpose != "step":
+            return
+        self._is_asking = False
+        try:
+            if (reply := event.response) is not None:
+                usage = reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens, reply.cost_usd
+                paid_for = event.tokens if event.sent else None
+                self.journal.add(
+                    "reply", self.lane.key, event.call.hand_overs, reply.content, reply.truncated, *usage, paid_for
+                )
+                self.journal.flush()
+        finally:
+            self.journal.finish("model")
+
+    def on_repl_exec_enter(self, event: REPLExecEnter) -> None:
+        assert self._bound is not None
+        self.begin_step(event.iteration)
+        self._bound.note(event.code)
+
+    def on_repl_exec_exit(self, event: REPLExecExit) -> Effects:
+        journal, lane = self.journal, self.lane
+        if self.run.error is not None:
+            return []
+        self._finished = event.iteration + 1
+        digest, recorded = self._digest(event), journal.past.steps.get(lane.key)
+        if recorded is None:
+            if journal.past.attempts and journal.past.has_anything_at(f"{lane.key}{lane.branches}."):
+                raise journal.diverged(self.where, "ended without a call that it made before")
+            journal.add("step", lane.key, digest)
+        elif digest != recorded and not (self._timeout and digest.startswith(_TIMED_OUT)):
+            raise journal.diverged(self.where, "printed, returned or called something other than before")
+        following = journal.past.replies.get(f"{self._key}{self._finished}.")
+        return [HandOver(following.hand_overs > event.call.hand_overs)] if following else []
+
+    def _digest(self, event: REPLExecExit) -> str:
+        outcome, error = event.outcome, event.entry.repl_exception
+        if isinstance(error, StepTimeoutError):  # Where it was stopped is a matter of timing.
+            return f"{_TIMED_OUT}{error}"
+        value = outcome.value if isinstance(outcome, Returned) else None
+        if isinstance(outcome, TailCall):
+            value = self._digests({**outcome.request.context.scope.values, **outcome.request.inputs}, self)
+        output = without_addresses(event.entry.repl_output)
+        if "{" in output:  # A set inside an object prints in the order of its hashes.
+            output = _PRINTED_SET.sub(lambda members: ", ".join(sorted(members[0].split(", "))), output)
+        summary = f"{type(outcome).__name__} {self.lane.branches} {len(event.code)} {event.code}{output}"
+        return self.journal.fingerprints.of(summary if value is None else (summary, value))[:16]
+
+    def call_tool(
+        self, context: Context, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any], run: Runner
+    ) -> Any:
+        return ToolCall(self, context.lane or self.lane, tool, args, kwargs, run).result()
+
+    def unexpected(self, what: str) -> BaseException:
+        """A finished step is doing something new. If its time ran out before it got here, it runs out again."""
+        return StepTimeoutError(self._timeout) if self._timeout else self.journal.diverged(self.where, what)
+
+    def observe(self, context: Context, kind: str, value: Any) -> Any:
+        journal, lane = self.journal, context.lane or self.lane
+        if lane.readings is None:
+            lane.readings = Readings(lane.key, journal.past.seen.get(lane.key, ()))
+        recorded = lane.readings.next_kind
+        if recorded == kind:
+            return lane.readings.replay()
+        if recorded is None and not lane.is_settled:
+            return journal.record_reading(lane.readings, kind, value)
+        error = self.unexpected(f"read the {kind} where it did not before")
+        if is_fatal(error):
+            self.run.halt(error)
+        raise error
+
+    def confirm_repeat(self, context: Context, action: str) -> None:
+        journal, lane = self.journal, context.lane or self.lane
+        if lane.is_new:
+            return
+        question = journal.name_for(self.lane.key, "repeat")
+        if journal.has_answer(question) and journal.answer(question) == RETRY:
+            return
+        if journal.replay_only:
+            error = journal.stop(JournalError(f"{self.where.capitalize()} cannot be run again: it would {action}."))
+        else:
+            error = ask_about_step(journal, self.lane.key, question, self.where, action)
+        self.run.halt(error)

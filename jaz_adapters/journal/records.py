@@ -1,0 +1,160 @@
+"""The stored format. A journal is a set of batches; a batch is JSON, and holds records in the order they were made.
+
+Every record is a list: its kind, a key, and the fields below. A key is a path of numbers from the node down. An
+invoke's key is its place; its step N adds "N."; the calls and threads of a step, or of a tool call, add their own.
+
+    invoke    id        place, digest of each input, whether another invoke ran beside it
+    reply     step      hand-overs so far, text, cut off, tokens (prompt, completion, cached), cost, tokens paid for
+    step      step      digest of what it did
+    failure   step      the error that ended the invoke before this step's reply, whether it surely was handled
+    seen      lane      [kind, value, times] for readings of the clock and of chance
+    start     call      tool, digest of the arguments
+    pause     call      tool, digest, kind ("asked", "doubt" or "inner"), ids of the questions, the question
+    end       call      tool, digest, how ("value", "error" or "lost"), that, and what it did to memory
+    change    number    object, call, patch
+    answer    question  the answer
+    refused   question
+    repeat    step      the id of the question whether to run it again
+    note      name      a host's own value
+
+A change to any of this, to the codec or to a fingerprint needs a new VERSION, and a reader for the old one.
+"""
+
+from __future__ import annotations
+
+import json
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ..exceptions import JournalError
+from .codec import Tree
+from .objects import Change
+
+VERSION = 1
+
+Record = list[Any]
+
+
+class Invoked(NamedTuple):
+    place: str
+    inputs: dict[str, str]
+    had_company: bool
+
+
+class Reply(NamedTuple):
+    hand_overs: int
+    content: str | None
+    truncated: bool
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    cached_tokens: int | None
+    cost_usd: float | None
+    tokens: int | None
+    """None if a hook supplied the reply."""
+
+
+class Pause(NamedTuple):
+    kind: str
+    ids: list[str]
+    question: Tree
+
+
+class End(NamedTuple):
+    how: str
+    value: Tree
+    memory: dict[str, Any]
+
+
+class CallRecord:
+    def __init__(self, tool: str, digest: str) -> None:
+        self.tool = tool
+        self.digest = digest
+        self.pauses: list[Pause] = []
+        self.is_paused = False
+        self.end: End | None = None
+
+
+def to_batch(attempt: int, number: int, records: list[Record]) -> bytes:
+    text = json.dumps([VERSION, attempt, number, records], ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="surrogatepass")
+
+
+def from_batch(batch: bytes) -> tuple[int, int, list[Record]]:
+    try:
+        version, *rest = json.loads(batch.decode(errors="surrogatepass"))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise JournalError(f"The thread's journal is damaged: {error}") from None
+    if version != VERSION:
+        raise JournalError(
+            f"The thread's journal has format {version!r}, and this jaz-adapters reads {VERSION}. Upgrade it."
+        )
+    attempt, number, records = rest
+    return attempt, number, records
+
+
+class Past:
+    """All that earlier attempts recorded."""
+
+    def __init__(self, batches: Iterable[bytes], *, follows_failure: bool = False) -> None:
+        self.attempts = 0
+        self.invokes: dict[str, Invoked] = {}
+        self.replies: dict[str, Reply] = {}
+        self.steps: dict[str, str] = {}
+        self.failures: dict[str, Tree] = {}
+        self.seen: dict[str, list[list[Any]]] = {}
+        self.calls: dict[str, CallRecord] = {}
+        self.changes: list[Change] = []
+        self.answers: dict[str, Tree] = {}
+        self.questions: set[str] = set()
+        self.notes: dict[str, Tree] = {}
+        self._follows_failure = follows_failure
+        for attempt, _, records in sorted(map(from_batch, batches), key=lambda batch: batch[:2]):
+            self.attempts = attempt + 1
+            for record in records:
+                self._add(*record)
+        self._reply_keys, self._call_keys = sorted(self.replies), sorted(self.calls)
+
+    def _add(self, kind: str, key: Any, *fields: Any) -> None:
+        match kind:
+            case "invoke":
+                self.invokes[key] = Invoked(*fields)
+            case "reply":
+                self.replies[key] = Reply(*fields)
+            case "step":
+                self.steps[key] = fields[0]
+            case "failure" if fields[1] or not self._follows_failure:
+                self.failures[key] = fields[0]
+            case "seen":
+                self.seen.setdefault(key, []).extend(fields[0])
+            case "start" | "pause" | "end":
+                call = self.calls.setdefault(key, CallRecord(*fields[:2]))
+                call.is_paused = kind == "pause"
+                if kind == "pause":
+                    call.pauses.append(Pause(*fields[2:]))
+                    self.questions.update(call.pauses[-1].ids)
+                elif kind == "end":
+                    call.end = End(*fields[2:])
+            case "change":
+                self.changes.append(Change(key, *fields))
+            case "answer":
+                self.answers[key] = fields[0]
+            case "refused":
+                self.answers.pop(key, None)
+            case "repeat":
+                self.questions.add(fields[0])
+            case "note":
+                self.notes[key] = fields[0]
+
+    def replies_below(self, key: str) -> Iterator[tuple[str, Reply]]:
+        return ((inner, self.replies[inner]) for inner in _starting_with(self._reply_keys, key))
+
+    def calls_below(self, key: str) -> Iterator[CallRecord]:
+        return (self.calls[inner] for inner in _starting_with(self._call_keys, key) if inner != key)
+
+    def has_anything_at(self, key: str) -> bool:
+        return bool(_starting_with(self._call_keys, key) or _starting_with(self._reply_keys, key))
+
+
+def _starting_with(keys: list[str], prefix: str) -> list[str]:
+    return keys[bisect_left(keys, prefix) : bisect_left(keys, prefix + "\x7f")]
