@@ -78,3 +78,12 @@ def test_a_search_that_finds_nothing_is_false_and_says_so():
     found = steps("a").search("(unbalanced [")
     assert not found
     assert "no hits" in found
+
+
+def test_a_whole_question_falls_back_on_its_rarest_word_and_says_so():
+    found = steps("key facts", "key points", "The spare key is in the shed.").search("Where is the spare key?")
+    assert not found
+    assert found.splitlines() == [
+        "[search: no hits for the whole text. These are for 'spare'.]",
+        "[#2 output] The spare key is in the shed.",
+    ]

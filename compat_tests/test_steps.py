@@ -165,3 +165,9 @@ def test_a_tool_that_swallows_the_trees_budget_error_does_not_keep_the_run_going
     with pytest.raises(BudgetPoolExhaustedError):
         host(llm, BudgetPool(calls_budget=2), careless=careless, act=lambda: acts.append(1))
     assert not acts
+
+
+def test_a_model_that_repeats_itself_is_told_once(host):
+    llm = Script(["print('same')"] * 4 + ["return [entry.repl_output for entry in __history__]"])
+    assert host(llm) == ["same\n"] * 4
+    assert llm.text().count("try another way") == 1

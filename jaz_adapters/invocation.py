@@ -168,7 +168,7 @@ class Invocation:
         if response.truncated:
             return Reply("", _CUT_OFF)
         reply = self.config.protocol.parse(response.content or "")
-        return reply if reply.code else Reply("", reply.remark or _NO_CODE)
+        return reply if reply.code else Reply("", reply.remark or _nudge(response.content or ""))
 
     def step(self, response: LLMResponse, reply: Reply | None = None) -> FinishedStep:
         """Run the reply and record the step. `reply` is its `parse`, where the driver has needed that already."""
@@ -335,6 +335,13 @@ class Invocation:
             view.shrink(overflow)
         else:
             self._hand_over()
+
+
+def _nudge(prose: str) -> str:
+    """A small model repeats a right answer in words for ever, unless it is given the code to copy."""
+    if 0 < len(prose := prose.strip()) <= 300 and "<think" not in prose:
+        return f"Your reply held no code. If that was your final answer, reply with:\nreturn {prose!r}"
+    return _NO_CODE
 
 
 def _refusal(asked: Iterable[effects.Effect]) -> Exception | None:

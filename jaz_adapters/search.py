@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from .text import plural
 
@@ -18,6 +19,8 @@ _PASSAGE = re.compile(r"\[#\d+ \w+\] ")
 _SUMMARY = re.compile(r"\[search: ")
 _SEARCH_CALL = re.compile(r"(?:history\w*|messages)\W*\.search\(")
 _ECHO_REACH = 2_000
+_MOST_WORDS = 8
+_FILLER = frozenset("the and was are did does for has had how who why that this what when where which with".split())
 
 
 class Passages(str):
@@ -33,20 +36,32 @@ class Passages(str):
 
 
 def search(fields: Callable[[], Iterable[Field]], query: str | re.Pattern[str], limit: int, width: int) -> Passages:
-    """Text is looked for as written and, if it is nowhere, as a regular expression."""
+    """Text is looked for as written; if it is nowhere, as a regular expression; and then by its rarest word."""
     if not isinstance(query, str | re.Pattern) or not query:
         raise ValueError("search() takes a non-empty string or a compiled pattern.")
+
+    def by_pattern(pattern: re.Pattern[str]) -> Passages:
+        return _report(_hits(fields(), re.compile(pattern.pattern, pattern.flags | re.IGNORECASE), width), limit, width)
+
+    def by_text(text: str) -> Passages:
+        folded = text.casefold()
+        likely = (field for field in fields() if folded in field[2].casefold())
+        return _report(_hits(likely, re.compile(re.escape(text), re.IGNORECASE), width), limit, width)
+
     if isinstance(query, re.Pattern):
-        return _report(_hits(fields(), re.compile(query.pattern, query.flags | re.IGNORECASE), width), limit, width)
-    folded = query.casefold()
-    likely = (field for field in fields() if folded in field[2].casefold())
-    found = _report(_hits(likely, re.compile(re.escape(query), re.IGNORECASE), width), limit, width)
-    if found or not re.search(r"[\\.*+?\[|^$]", query):
+        return by_pattern(query)
+    found = by_text(query)
+    if not found and re.search(r"[\\.*+?\[|^$]", query):
+        with suppress(re.error):
+            found = by_pattern(re.compile(query))
+    if found or len(query.split()) < 3:
         return found
-    try:
-        return search(fields, re.compile(query), limit, width)
-    except re.error:
+    words = [word for word in re.findall(r"\w{3,}", query.lower()) if word not in _FILLER][:_MOST_WORDS]
+    nearest = {word: passages for word in words if (passages := by_text(word))}
+    if not nearest:
         return found
+    word = min(nearest, key=lambda word: (nearest[word].hits, -len(word)))
+    return Passages(f"[search: no hits for the whole text. These are for {word!r}.]\n{nearest[word]}")
 
 
 def _hits(fields: Iterable[Field], pattern: re.Pattern[str], width: int) -> Iterator[_Hit]:

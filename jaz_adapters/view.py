@@ -17,6 +17,7 @@ from .window import Window
 
 # Shares of the window. An output must be smaller than the gap between the warning and the harness's hand-over.
 INPUTS_SHARE, OUTPUT_SHARE, RECENT_SHARE = 0.3, 0.15, 0.2
+_REPEATED = "(The same step, with the same result. Return the answer if you have it, or try another way.)"
 
 
 class Briefing:
@@ -41,6 +42,8 @@ class View:
         self._llm = llm
         self._protocol = protocol
         self._may_warn = False
+        self._last_step = "", ""
+        self._repeats = 0
 
     def show(self, briefing: Briefing, *, is_first: bool = False) -> None:
         self._briefing = briefing
@@ -70,6 +73,10 @@ class View:
         reply, observation = self._shown(
             reply if was_run else cut_middle(reply, self.window.room(OUTPUT_SHARE)), output
         )
+        self._repeats = self._repeats + 1 if was_run and output and self._last_step == (reply, observation) else 0
+        self._last_step = reply, observation
+        if self._repeats == 1:
+            observation = f"{observation.rstrip()}\n{_REPEATED}"
         self.transcript.add_step(reply, observation)
         return observation
 

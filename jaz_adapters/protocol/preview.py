@@ -22,6 +22,7 @@ from ..tools import Tool, is_data, is_model_code, public_attributes, public_meth
 PREVIEW_ROOM = 400
 _DOC_ROOM = 4_000
 _MOST_METHODS = 60
+_CUT = re.compile(r"\.\.\. \(?[\d,]+ more")
 _MANY, _FEW = 50, 5
 
 
@@ -53,7 +54,9 @@ def _describe(name: str, value: Any, room: int) -> str:
     if callable(value):
         return _function(name, value)
     if is_data(value):
-        line = f"{name}: {kind.__name__}{_size(value)} = {brief(value, min(room, PREVIEW_ROOM))}"
+        shown = brief(value, min(room, PREVIEW_ROOM))
+        # With "=", a small model takes a cut value for an assignment to copy, and overwrites the real one.
+        line = f"{name}: {kind.__name__}{_size(value)}{', starting' if _CUT.search(shown) else ' ='} {shown}"
         return "\n".join([line, *_methods({name: value})]) if _fields(value) is not None else line
     return _object(name, value)
 
@@ -61,7 +64,7 @@ def _describe(name: str, value: Any, room: int) -> str:
 def _text(name: str, text: str, room: int) -> str:
     if len(text) > room or size_of(text) > room:
         shown = cut_middle(text, min(room, PREVIEW_ROOM // 2))
-        return f'{name}: str of {plural(len(text), "character")}, too long to show = """{shown}"""'
+        return f"{name}: str of {plural(len(text), 'character')}, too long to show. Its start and end:\n{shown}"
     if "\n" in text or len(text) > PREVIEW_ROOM:
         return f'{name}: str = """{text}"""'
     return f"{name}: str = {text!r}"
