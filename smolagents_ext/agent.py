@@ -87,7 +87,7 @@ class JazAgent(CodeAgent):
         if stream:
             return within(copy_context(), running.stream(self, asked))
         with self.jaz.seat.taken(self, running.forked, reset=reset) as agent:
-            output = copy_context().run(running.start, agent, asked)
+            output = copy_context().run(running.start, agent, asked, self)
             if self.return_full_result if return_full_result is None else return_full_result:
                 return results.full_result(agent, output, started, agent.jaz.chat.usage_is_known)
             return output
@@ -127,11 +127,17 @@ class JazAgent(CodeAgent):
         self.history = saving.read_history(Path(path))
 
     def interrupt(self) -> None:
-        """Stop the running code, every child and managed agent, and the runs of other callers."""
-        super().interrupt()  # type: ignore[no-untyped-call]
-        if turn := self.jaz.turn:
+        """Stop the running code, every child and managed agent, and every caller's run.
+
+        A callback or a tool stops only the run that it belongs to.
+        """
+        own = running.RUNS.get().get(id(self))
+        agent = own or self
+        agent.as_code_agent().interrupt()
+        if turn := agent.jaz.turn:
             turn.tree.interrupt()
-        self.jaz.seat.interrupt()
+        if own is None:
+            self.jaz.seat.interrupt()
 
     def cleanup(self) -> None:
         self.jaz.end_turn_by_hand()
@@ -201,8 +207,13 @@ class JazAgent(CodeAgent):
     def _step_stream(self, memory_step: ActionStep) -> Events:
         yield from running.step_events(self, memory_step)
 
+    def _validate_final_answer(self, final_answer: Any) -> None:
+        super()._validate_final_answer(results.unwrapped(final_answer))
+
     def _finalize_step(self, memory_step: Any) -> None:
         turn = self.jaz.turn
+        if isinstance(memory_step, FinalAnswerStep):
+            memory_step.output = results.unwrapped(memory_step.output)
         if turn is None or turn.is_run:
             super()._finalize_step(memory_step)
         elif not isinstance(memory_step, FinalAnswerStep):

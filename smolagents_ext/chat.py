@@ -77,5 +77,6 @@ def steps_of(entries: Iterable[HistoryEntry]) -> list[Any]:
         if entry.prompt:
             steps.append(TaskStep(cut_middle(entry.prompt, _LONGEST_OUTPUT)))
         output = cut_middle(entry.repl_output, _LONGEST_OUTPUT)
-        steps.append(ActionStep(number, Timing(0.0, 0.0), model_output=entry.llm_response, observations=output))
+        if entry.llm_response or output:
+            steps.append(ActionStep(number, Timing(0.0, 0.0), model_output=entry.llm_response, observations=output))
     return steps

@@ -99,7 +99,8 @@ class JazExecutor(PythonExecutor):
             tools["final_answer"] = as_tool("final_answer", tools["final_answer"], finishes=True)
         arguments = ConfigOverride(llm=MockLLM([]), repl=self.root_repl), RecursionLimit(max_depth=1)
         with Invocation(make_request(arguments, tools, Context()), drive, session=self.session) as invocation:
-            entry, _, outcome = invocation.step(LLMResponse(code_action), Reply(code_action))
+            finished = invocation.step(LLMResponse(code_action), Reply(code_action))
+        entry, outcome = finished.entry, finished.outcome
         if isinstance(outcome, Returned):
             return CodeOutput(outcome.value, entry.repl_output, True)
         assert isinstance(outcome, Continued)

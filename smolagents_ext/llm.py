@@ -14,7 +14,7 @@ from jaz_adapters.config import as_llm
 from jaz_adapters.hosts import active_hosts
 from jaz_adapters.llm import BaseLLM, LLMResponse, Message
 from jaz_adapters.llm.base import is_cut_off
-from jaz_adapters.transcript import message
+from jaz_adapters.transcript import Transcript, message
 
 _REPLY_LIMITS = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 _RUN_IN_PROCESS = ("TransformersModel", "VLLMModel", "MLXModel")
@@ -85,7 +85,11 @@ class CoreModel(Model):
     def generate(
         self, messages: list[ChatMessage], stop_sequences: list[str] | None = None, *args: Any, **kwargs: Any
     ) -> ChatMessage:
-        response = self.llm.complete([message(m["role"], m["content"]) for m in map(from_chat_message, messages)])
+        joined = Transcript()
+        for given in map(from_chat_message, messages):
+            plain = message(given["role"], given["content"])
+            joined.add(plain) if joined.messages else joined.messages.append(plain)
+        response = self.llm.complete(joined.messages)
         return reply_of(
             replace(response, content=remove_content_after_stop_sequences(response.content, stop_sequences))
         )

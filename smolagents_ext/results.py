@@ -4,11 +4,39 @@ from __future__ import annotations
 
 import copy
 import time
+from contextlib import suppress
 from typing import Any
 
 from smolagents import ChatMessage, MultiStepAgent, RunResult, Timing
 from smolagents.memory import ActionStep
 from smolagents.utils import AgentMaxStepsError, make_json_serializable
+
+from jaz_adapters.protocol.preview import PREVIEW_ROOM, brief
+from jaz_adapters.tools import is_model_code
+
+
+class Unprintable:
+    """Carries an answer through smolagents' loop, which would print it whatever the log level."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __str__(self) -> str:
+        return brief(self.value, PREVIEW_ROOM)
+
+
+def printable(answer: object) -> object:
+    kind = type(answer)
+    # What model code wrote would run here with no clock on it.
+    if not any(map(is_model_code, (kind.__format__, kind.__str__, kind.__repr__))):
+        with suppress(Exception):
+            format(answer)
+            return answer
+    return Unprintable(answer)
+
+
+def unwrapped(answer: object) -> Any:
+    return answer.value if isinstance(answer, Unprintable) else answer
 
 
 def full_result(agent: MultiStepAgent, output: Any, started: float, usage_is_known: bool) -> RunResult:

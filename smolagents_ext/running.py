@@ -6,10 +6,13 @@ import inspect
 import sys
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from smolagents import AgentError, MultiStepAgent
+from smolagents.agents import ActionOutput
 from smolagents.memory import ActionStep, AgentMemory, FinalAnswerStep, TaskStep
 
 from jaz_adapters import History, HistoryEntry
@@ -21,6 +24,7 @@ from .executor import executor_of
 from .inputs import described, images_among, run_inputs
 from .internals import fork, instrumented
 from .llm import model_of
+from .results import unwrapped
 from .sharing import Seat
 from .step import take_step
 from .tree import Tree, Turn
@@ -29,6 +33,9 @@ if TYPE_CHECKING:
     from .agent import JazAgent
 
 Events = Generator[Any, None, None]
+
+RUNS: ContextVar[Mapping[int, JazAgent]] = ContextVar("jaz_agent_runs", default=MappingProxyType({}))
+"""The runs that the present code is part of: by the id of the agent that was called, the one that is at work."""
 
 _DEFAULT_MAX_STEPS = inspect.signature(MultiStepAgent.__init__).parameters["max_steps"].default
 
@@ -86,8 +93,9 @@ def forked(agent: JazAgent) -> JazAgent:
     return twin
 
 
-def start(agent: JazAgent, asked: Asked) -> Any:
-    """Call smolagents' `run` on an agent whose seat is taken."""
+def start(agent: JazAgent, asked: Asked, called: JazAgent) -> Any:
+    """Call smolagents' `run` on an agent whose seat is taken: the one that was `called`, or its fork."""
+    RUNS.set({**RUNS.get(), id(called): agent})
     work = agent.jaz
     work.end_turn_by_hand()
     reset = asked.reset and not work.chat.was_handed_over
@@ -103,9 +111,9 @@ def start(agent: JazAgent, asked: Asked) -> Any:
     )
 
 
-def stream(agent: JazAgent, asked: Asked) -> Events:
-    with agent.jaz.seat.taken(agent, forked, reset=asked.reset) as agent:
-        events = start(agent, asked)
+def stream(called: JazAgent, asked: Asked) -> Events:
+    with called.jaz.seat.taken(called, forked, reset=asked.reset) as agent:
+        events = start(agent, asked, called)
         own = agent.jaz.events
         try:
             yield from events
@@ -147,7 +155,7 @@ def _loop(agent: JazAgent, turn: Turn, task: str, max_steps: int) -> Events:
             if isinstance(event, FinalAnswerStep):
                 last = event
                 continue
-            yield event
+            yield ActionOutput(unwrapped(event.output), event.is_final_answer) if type(event) is ActionOutput else event
             if isinstance(event, ActionStep) and event.error is not None:
                 turn.invocation.run.check()
     except BaseException as error:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from rich.live import Live
 from rich.markdown import Markdown
 from rich.text import Text
-from smolagents import AgentLogger, ChatMessage, LogLevel
+from smolagents import AgentLogger, ChatMessage, LogLevel, MessageRole
 from smolagents.agents import ActionOutput
 from smolagents.local_python_executor import fix_final_answer_code
 from smolagents.memory import ActionStep, ToolCall
@@ -29,7 +29,8 @@ from jaz_adapters.repl.report import one_line
 from jaz_adapters.run import is_fatal
 
 from .chat import shown_answer
-from .llm import SmolLLM, chat_messages, reply_of
+from .llm import SmolLLM, chat_messages, model_of, reply_of
+from .results import printable
 from .transcript import IN_OBSERVATIONS, SentMessages
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def take_step(agent: JazAgent, turn: Turn, memory_step: ActionStep) -> Generator
         printed = invocation.log[-1].repl_output.strip()
         step.observations = f"{(step.observations or '').rstrip() if printed else ''}\nReturned: {shown}".lstrip()
         # smolagents prints and wraps what it is given, and a child's value goes to its parent by another way.
-        yield ActionOutput(outcome.value if turn.is_run else shown, is_final_answer=True)
+        yield ActionOutput(printable(outcome.value) if turn.is_run else shown, is_final_answer=True)
     else:
         step.action_output = outcome.echoed if isinstance(outcome, Continued) else None
         yield ActionOutput(step.action_output, is_final_answer=False)
@@ -107,29 +108,38 @@ def _ask(agent: JazAgent, turn: Turn, step: ActionStep) -> Generator[Any, None, 
 
 
 def _generate(agent: JazAgent, turn: Turn, step: ActionStep, query: Query) -> Generator[Any, None, None]:
-    llm, protocol, extra = turn.invocation.config.llm, turn.tree.protocol, chat_messages(query.extra)
-    sent: Any = SentMessages(turn.chat.transcript.chat_messages, extra)
-    if agent.writes_its_own_messages():
+    llm, transcript, extra = turn.invocation.config.llm, turn.chat.transcript, chat_messages(query.extra)
+    is_rewritten = agent.writes_its_own_messages()
+    sent: Any = SentMessages(transcript.chat_messages, extra)
+    if is_rewritten:
         sent = agent.write_memory_to_messages() + extra
-    if query.response is None and isinstance(llm, SmolLLM):
-        options: dict[str, Any] = {"stop_sequences": protocol.stop_sequences}
-        if protocol.is_structured:
-            options["response_format"] = CODEAGENT_RESPONSE_FORMAT
-        if agent.stream_outputs and hasattr(llm.source, "generate_stream"):
-            reply = yield from _stream(agent, turn, llm.source.generate_stream(sent.copy(), **options))
-        else:
-            reply = llm.source.generate(sent.copy(), **options)
-        if isinstance(reply.content, str):
-            reply.content = protocol.closed(reply.content)
-        query.response = llm.response(reply)
+    if query.response is not None:
+        reply = ChatMessage(MessageRole.ASSISTANT, query.response.content)
+    elif isinstance(llm, SmolLLM) or is_rewritten or transcript.repeats_a_role:
+        model = model_of(llm)
+        reply = yield from _call_model(agent, turn, model, sent.copy())
+        query.response = (llm if isinstance(llm, SmolLLM) else SmolLLM(model)).response(reply)
     else:
-        is_supplied = query.response is not None
         query.ask()
         assert query.response is not None
         reply = reply_of(query.response)
-        reply.token_usage = None if is_supplied else reply.token_usage
     step.model_input_messages, step.model_output_message = sent, reply
     step.model_output, step.token_usage = query.response.content, reply.token_usage
+
+
+def _call_model(agent: JazAgent, turn: Turn, model: Any, sent: list[ChatMessage]) -> Generator[Any, None, ChatMessage]:
+    protocol = turn.tree.protocol
+    options: dict[str, Any] = {"stop_sequences": protocol.stop_sequences}
+    if protocol.is_structured:
+        options["response_format"] = CODEAGENT_RESPONSE_FORMAT
+    reply: ChatMessage
+    if agent.stream_outputs and hasattr(model, "generate_stream"):
+        reply = yield from _stream(agent, turn, model.generate_stream(sent, **options))
+    else:
+        reply = model.generate(sent, **options)
+    if isinstance(reply.content, str):
+        reply.content = protocol.closed(reply.content)
+    return reply
 
 
 def _stream(agent: JazAgent, turn: Turn, stream: Any) -> Generator[Any, None, ChatMessage]:

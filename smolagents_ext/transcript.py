@@ -80,6 +80,8 @@ class MemoryTranscript(Transcript):
         self.chat_messages: list[ChatMessage] = []
         self.last_step = ("", "")
         """The latest reply and observation, as the core would show them."""
+        self.repeats_a_role = False
+        """As when a chat's next task follows an observation. Some chat templates refuse that."""
         self._system = self._core_system = ""
         self._head = _Shown(None)
         self._shown: dict[int, _Shown] = {}
@@ -158,6 +160,8 @@ class MemoryTranscript(Transcript):
         return head + [shown for step in self._steps_in_view() for shown in step.to_messages(summary_mode=True)]
 
     def _show(self, messages: list[Message]) -> None:
+        if messages and self.messages and messages[0]["role"] == self.messages[-1]["role"]:
+            self.repeats_a_role = True
         self.messages += messages
         for shown in messages:
             self.chat_messages.append(shown.native)

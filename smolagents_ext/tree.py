@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from smolagents import FinalAnswerTool
 
-from jaz_adapters import ConfigOverride, History, get_config
-from jaz_adapters.context import Scope, current, using
-from jaz_adapters.exceptions import IterationLimitExhaustedError, RunCancelledError
+from jaz_adapters import ConfigOverride, History, HistoryEntry, get_config
+from jaz_adapters.context import Scope, bind_all, current, using
+from jaz_adapters.exceptions import InputError, IterationLimitExhaustedError, RunCancelledError
 from jaz_adapters.hooks import Hook, IterationLimit, effects
 from jaz_adapters.hooks.base import Effects
 from jaz_adapters.hooks.events import InvokeEnter, REPLExecExit
@@ -95,7 +95,9 @@ class Tree:
         self.protocol.frame = agent.memory.system_prompt.system_prompt if is_run else agent.system_prompt
         # A managed agent has its own tools, and must not get its manager's.
         scope = {name: value for name, value in context.scope.values.items() if not above or name not in above.tools}
-        scope |= {name: self._relayed(tool) for name, tool in self.tools.items() if name not in inputs}
+        if "task" in self.tools:
+            raise InputError("A tool named 'task' would hide the variable that holds the task. Give it another name.")
+        scope |= bind_all({name: self._relayed(tool) for name, tool in self.tools.items() if name not in inputs})
         children = ConfigOverride(
             llm=llm_of(agent.sub_model or agent.model),
             repl=self.configured_repl or self.executor.repl,
@@ -170,6 +172,7 @@ class Turn:
             step_limit=max(tree.max_steps, self.iteration_limit or 0),
         )
         self._first_history = self.invocation.history
+        self._prompt = prompt
         self._is_open = False
         self.failure: Exception | None = None
 
@@ -196,12 +199,14 @@ class Turn:
             if self.tree.root is self:
                 self.tree.root = None
             if self.is_run:
-                self._add_to_chat(answered=error is None and invocation.finished)
+                self._add_to_chat(answered=error is None and (invocation.finished or invocation.result is not None))
 
     def _add_to_chat(self, *, answered: bool) -> None:
         invocation, entries = self.invocation, self.invocation.log
         if answered and entries:
             entries = entries[:-1] + History([with_answer(entries[-1], invocation.result)])
+        elif not entries and self._prompt:  # The user's message is kept even if the model never replied.
+            entries = History([HistoryEntry("", prompt=self._prompt)])
         was_handed_over = invocation.history is not self._first_history
         self.chat.add(entries, len(invocation.history) if was_handed_over else None)
         self.chat.usage_is_known &= self.branch.usage_is_known
