@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from smolagents import LogLevel
 
@@ -65,23 +66,31 @@ def _agent_invoke(is_async, llm, hooks, sub_llm, repl, inputs):
     return _agent(llm, (), sub_llm, repl).invoke(*hooks, **inputs)
 
 
-def _run_graph(node, is_async, repl, state):
+def _run_graph(node, is_async, repl, state, saver=None):
     builder = StateGraph(TypedDict("State", dict.fromkeys([*state, "result"], Any)))
-    graph = builder.add_node("solve", node).add_edge(START, "solve").compile()
+    graph = builder.add_node("solve", node).add_edge(START, "solve").compile(saver)
+    arguments = state, {"configurable": {"thread_id": "1"}}
     with _with_repl(repl):
-        return (asyncio.run(graph.ainvoke(state)) if is_async else graph.invoke(state))["result"]
+        return (asyncio.run(graph.ainvoke(*arguments)) if is_async else graph.invoke(*arguments)).get("result")
 
 
-def _retrofitted_node(is_async, llm, hooks, sub_llm, repl, inputs):
+def _retrofitted_node(is_async, llm, hooks, sub_llm, repl, inputs, saver=None):
+    results = []  # Not in the state, because a saver cannot store every live object.
+
     def node(state):
-        return {"result": invoke(**inputs)}
+        results.append(invoke(**inputs))
 
     async def async_node(state):
-        return {"result": await ainvoke(**inputs)}
+        results.append(await ainvoke(**inputs))
 
     model, sub_model = ScriptedChatModel(llm), sub_llm and ScriptedChatModel(sub_llm)
     wrapped = langgraph_ext.retrofit(async_node if is_async else node, model, hooks=hooks, sub_llm=sub_model)
-    return _run_graph(wrapped, is_async, repl, {"unused": None})
+    _run_graph(wrapped, is_async, repl, {"unused": None}, saver)
+    return results[0]
+
+
+def _checkpointed_node(*arguments):
+    return _retrofitted_node(*arguments, saver=InMemorySaver())
 
 
 def _invoke_node(is_async, llm, hooks, sub_llm, repl, inputs):
@@ -99,6 +108,8 @@ HOSTS = [
     Host("JazAgent.invoke", _agent_invoke),
     Host("retrofitted-node", _retrofitted_node),
     Host("retrofitted-node-async", _retrofitted_node, is_async=True),
+    Host("checkpointed-node", _checkpointed_node),
+    Host("checkpointed-node-async", _checkpointed_node, is_async=True),
     Host("invoke_node", _invoke_node, copies_inputs=True),
     Host("invoke_node-async", _invoke_node, is_async=True, copies_inputs=True),
 ]
