@@ -1,6 +1,7 @@
 """History as a list, and its search."""
 
 import copy
+import pickle
 import random
 import re
 
@@ -41,6 +42,15 @@ def test_histories_that_share_storage_never_see_each_others_steps(seed):
         else:
             pairs.append(rng.choice([(history + other, model + other_model), (history.copy(), model.copy())]))
         assert all(list(history) == model for history, model in pairs)
+
+
+def test_it_pickles_whatever_its_errors_are():
+    class Local(Exception):
+        pass
+
+    history = History(HistoryEntry("code", "output", error) for error in (KeyError("k"), Local("odd")))
+    errors = [entry.repl_exception for entry in pickle.loads(pickle.dumps(history))]
+    assert repr(errors) == "[KeyError('k'), Exception('Local: odd')]"
 
 
 def test_its_repr_is_one_line_and_printing_shows_the_steps():

@@ -33,6 +33,18 @@ class HistoryEntry:
         parts = (("user", self.prompt), ("code", self.llm_response), ("output", self.repl_output))
         return "\n".join(f"{name}:\n{text.rstrip()}" for name, text in parts if text)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An error that pickle cannot rebuild, such as one of the model's own classes, is kept as its text."""
+        import pickle
+
+        error = self.repl_exception
+        try:
+            if error is not None:
+                pickle.loads(pickle.dumps(error))
+        except Exception:
+            error = Exception(f"{type(error).__name__}: {error}")
+        return HistoryEntry, (self.llm_response, self.repl_output, error, self.prompt)
+
 
 class History(Sequence[HistoryEntry]):
     """A list of steps that only grows, prints briefly and can be searched."""
