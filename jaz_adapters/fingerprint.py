@@ -27,7 +27,7 @@ from .history import History, HistoryEntry
 from .protocol.preview import type_name
 from .repl.guard import RUNTIME_NAME
 from .repl.report import SOURCES_NAME
-from .tools import Tool, bindable, is_data, is_model_code, public_methods
+from .tools import Held, Tool, bindable, is_data, is_model_code, public_methods
 
 _Walk = Generator[object, bytes, bytes]
 """Yields each part of a value, is sent that part's digest, and returns the digest of the whole."""
@@ -131,6 +131,8 @@ class Fingerprinter:
         return (yield from _in_order(label, parts))
 
     def _parts(self, value: Any) -> tuple[str, Sequence[object]]:
+        if isinstance(value, Held):
+            return "held", [value.__jaz_fingerprint__()]
         kind: Any = type(value)
         name = kind.__name__
         if isinstance(value, type):
