@@ -12,6 +12,7 @@ from .history import History, holds_entries
 from .hooks.base import Hook
 from .hooks.checks import ReturnType
 from .repl.base import WantedType
+from .tools import Held
 
 
 class Request(NamedTuple):
@@ -70,6 +71,8 @@ def make_request(
 
 
 def _return_type(wanted: WantedType) -> Hook:
+    if isinstance(wanted.type, Held) and isinstance(wanted.type, ReturnType):  # Only isolated code knows the type.
+        return wanted.type
     try:
         return ReturnType(wanted.type, max_failures=wanted.max_failures)
     except ConfigurationError as error:  # The model's own mistake, which it can mend.

@@ -104,10 +104,7 @@ class Step:
     def count_tool_call(self) -> None:
         self._tool_calls += 1
         if self._tool_calls > self._max_tool_calls:
-            self.error = self.error or ToolCallLimitError(
-                f"The step was stopped after {self._max_tool_calls:,} tool calls. Do less in one step. "
-                "(The limit is the REPL's max_tool_calls.)"
-            )
+            self.error = self.error or tool_call_limit(self._max_tool_calls)
 
     def watch_clock(self, extra: float = 0.0) -> None:
         """Stop the step if its time is up. `extra` is time that its code ran inside a tool, as a callback."""
@@ -130,6 +127,12 @@ class Step:
                 worker.shutdown(wait=False, cancel_futures=True)
                 threads += worker._threads
         join_briefly(threads)
+
+
+def tool_call_limit(most: int) -> ToolCallLimitError:
+    return ToolCallLimitError(
+        f"The step was stopped after {most:,} tool calls. Do less in one step. (The limit is the REPL's max_tool_calls.)"
+    )
 
 
 def _leave(thread: int, outer: Strand | None) -> None:

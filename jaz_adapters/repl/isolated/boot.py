@@ -1,0 +1,62 @@
+"""The script that a worker starts from. Its first process only keeps watch; the second serves the host.
+
+In a sandbox the first is process 1, so the kernel ends every other process there when it ends.
+"""
+
+import os
+import select
+import signal
+import sys
+
+
+def main(memory_limit_mb: int, search_path: list[str]) -> None:
+    lifeline, frames = os.dup(0), os.dup(1)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
+    if os.fork():
+        os.close(frames)
+        os.dup2(nowhere, 2)
+        _keep_watch(lifeline)
+    os.setpgid(0, 0)
+    _limit(memory_limit_mb)
+    _load_package_lightly()
+    sys.path += search_path
+    from jaz_adapters.repl.isolated.worker import Worker
+
+    worker = Worker(lifeline, frames)
+    os.dup2(nowhere, 2)
+    worker.serve()
+
+
+def _keep_watch(lifeline: int) -> None:
+    import ctypes
+
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    set_dumpable = 4
+    ctypes.CDLL(None).prctl(set_dumpable, 0, 0, 0, 0)  # So that no other process can attach to this one.
+    poll = select.poll()
+    poll.register(lifeline, select.POLLHUP)
+    poll.poll()
+    os._exit(0)
+
+
+def _limit(memory_limit_mb: int) -> None:
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if memory_limit_mb:
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_limit_mb << 20,) * 2)
+
+
+def _load_package_lightly() -> None:
+    """Without the package's `__init__`, which imports all that only the host needs, and with no framework plugged in."""
+    package, hosts = type(sys)("jaz_adapters"), type(sys)("jaz_adapters.hosts")
+    package.__path__ = [os.path.dirname(os.path.dirname(os.path.dirname(__file__)))]
+    vars(hosts)["active_hosts"] = list
+    sys.modules.update({module.__name__: module for module in (package, hosts)})
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2:])

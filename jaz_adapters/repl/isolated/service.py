@@ -1,0 +1,231 @@
+"""Serving the worker's calls during one request. Each goes through the invoke's real door."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from math import inf
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from ...config import config_with
+from ...context import Context, current, using
+from ...exceptions import BoundaryError, ConfigurationError, JazException, WorkerLostError
+from ...history import History
+from ..base import Door
+from ..step import tool_call_limit
+from .host_decoder import HostDecoder
+from .host_encoder import HostEncoder
+from .lending import Lease, Loans, Ref, Twins
+from .link import Link
+from .process import Transport
+from .records import record_kind
+from .recovery import STOP
+from .values import Tree, checked
+from .wire import Body, Frame
+
+if TYPE_CHECKING:
+    from .repl import WorkerREPL
+
+CHORE_LIMIT = 120.0
+"""The seconds for what is not model code, such as taking in the inputs."""
+
+_MODEL_CLASS_METHODS = frozenset({"__call__", "model_validate", "model_validate_json", "model_json_schema"})
+_MODEL_METHODS = frozenset({"model_dump", "model_dump_json"})
+
+
+class Launcher(Protocol):
+    def launch(self) -> Transport: ...
+
+    def refusal(self, complaint: str) -> ConfigurationError:
+        """The error for a worker that did not start."""
+
+
+class Hold:
+    """The worker ends when nothing has its hold any more."""
+
+
+class Connection:
+    """One worker."""
+
+    def __init__(self, launcher: Launcher, hold: Hold) -> None:
+        self.loans = Loans()
+        self.link = Link(launcher.launch(), self.loans.take_back)
+        self.hold = weakref.ref(hold)
+        self.keys = itertools.count(-1, -1)
+        weakref.finalize(hold, self.link.close)
+        if not self.link.wait_for_start():
+            raise launcher.refusal(self.link.close())
+
+    def lease(self) -> Lease:
+        return Lease(next(self.keys), self.link.freed)
+
+
+class Shelf(NamedTuple):
+    """A history of the host's, and as much of it as the worker has."""
+
+    lease: Lease
+    live: History
+    sent: History
+
+
+class Home(NamedTuple):
+    """Where a new session is to live. It need not be sent the `twins`, and leaves its result's in `results`."""
+
+    connection: Connection
+    twins: Mapping[int, tuple[object, Ref]]
+    results: Twins | None
+
+
+@dataclass(frozen=True, slots=True)
+class Way:
+    """All that a request is made with. A handle keeps it, so that the function which it stands for can call tools."""
+
+    connection: Connection
+    repl: WorkerREPL
+    session: int = 0
+    shelves: Mapping[str, Shelf] = field(default_factory=dict)
+    twins: Twins = field(default_factory=dict)
+    door: Door | None = None
+    context: Context | None = None
+
+    def encoder(self) -> HostEncoder:
+        shelves = {shelf.lease.key: shelf.sent for shelf in self.shelves.values()}
+        return HostEncoder(self.connection.link, self.connection.loans, shelves)
+
+    def ask(self, what: str, *values: Any, twins: Twins | None = None) -> Any:
+        """Have the worker do something with model code's objects, under a step's limits."""
+        here = current()
+        way = replace(self, session=0, shelves={}, context=here if here.caller else self.context)
+        encoder, timeout = way.encoder(), self.repl.exec_timeout
+        body = encoder.body(what, 0, *encoder.each([(timeout, self.repl.max_tool_calls), *values]))
+        service = Service(way)
+        return service.value(service.request(body, timeout), twins)
+
+
+class Service:
+    def __init__(self, way: Way) -> None:
+        self.way = way
+        self.counted_calls = 0
+        self.tail_calls: list[tuple[Any, Twins]] = []
+        self._tool_calls = 0
+        self._error: JazException | None = None
+        self._tools_context: Context | None = None
+
+    @property
+    def stop_reason(self) -> BaseException | None:
+        door = self.way.door
+        return (door.stop_reason if door else None) or self._error
+
+    def request(self, body: Body, limit: float | None, troubles: list[JazException] | None = None) -> Frame:
+        return self.way.connection.link.request(body, self, limit or inf, [] if troubles is None else troubles)
+
+    def value(self, reply: Frame, twins: Twins | None = None) -> Any:
+        if reason := self.stop_reason:
+            raise reason
+        decoder = HostDecoder(reply, self.way, twins)
+        how, value = decoder.read_list(decoder.parts)
+        if how == "value":
+            return value
+        raise value if isinstance(value, Exception) else BoundaryError(f"The code ended with {value!r:.200}.")
+
+    def answer(self, call: Frame) -> Body:
+        way, results = self.way, {}
+        if self.stop_reason or way.door is None or way.context is None:
+            return STOP
+        try:
+            decoder = HostDecoder(call, way, results)
+            what, scope, *trees = decoder.parts
+            serve: Callable[..., Any] = getattr(self, f"serve_{what}")
+            scope, values = checked(decoder.decode(scope), dict), [decoder.decode(tree) for tree in trees]
+            is_delegation = what in ("invoke", "invoke_all", "prepare")
+            with using(self._context(results if is_delegation else None)):
+                if not scope:
+                    value = serve(way.door, results, *values)
+                else:
+                    with way.door.scope(scope):
+                        value = serve(way.door, results, *values)
+            return STOP if self.stop_reason else self._reply(what, value, results)
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt | WorkerLostError):
+                way.door.notice(error)
+            return STOP if self.stop_reason else self._reply("raise", error, results)
+
+    def _reply(self, what: str, value: Any, results: Twins) -> Body:
+        encoder = self.way.encoder()
+
+        def by_reference(item: object) -> Tree:
+            return twin[1].tree() if (twin := results.get(id(item))) else encoder.encode(item)
+
+        if what not in ("invoke_all", "raise"):
+            return encoder.body("value", by_reference(value) if what == "invoke" else encoder.encode(value))
+        items = [value] if what == "raise" else value
+        trees = list(map(by_reference, items))
+        histories = [
+            ["tuple", [number, encoder.encode(item.history)]]
+            for number, item in enumerate(items)
+            if isinstance(item, BaseException) and isinstance(getattr(item, "history", None), History)
+        ]
+        return encoder.body("raise" if what == "raise" else "values", ["list", trees], ["list", histories])
+
+    def _context(self, twins: Twins | None) -> Context:
+        """Whatever is invoked from here runs in this worker too, whichever way the REPL was chosen."""
+        way = self.way
+        assert way.context is not None
+        if twins is None and self._tools_context is not None:
+            return self._tools_context
+        home = Home(way.connection, {} if twins is None else ChainMap(twins, way.twins), twins)
+        repl = way.repl.for_children(config_with(way.context.overrides).repl, home)
+        context = way.context._replace(overrides={**way.context.overrides, "repl": repl})
+        self._tools_context = context if twins is None else self._tools_context
+        return context
+
+    def serve_tool(self, door: Door, twins: Twins, number: int, method: str | None, args: Any, kwargs: Any) -> Any:
+        self.counted_calls += 1
+        self._tool_calls += 1
+        if self._tool_calls > self.way.repl.max_tool_calls:
+            self._error = tool_call_limit(self.way.repl.max_tool_calls)
+            return None
+        tool = self.way.connection.loans.tool(number, method)
+        return door.call_tool(tool, checked(args, tuple), checked(kwargs, dict))
+
+    def serve_prepare(self, door: Door, twins: Twins, arguments: Any, inputs: Any) -> int:
+        # Only the last can be returned.
+        self.tail_calls = [(door.prepare(checked(arguments, tuple), checked(inputs, dict)), twins)]
+        return 0
+
+    def serve_invoke(self, door: Door, twins: Twins, arguments: Any, inputs: Any) -> Any:
+        result = door.invoke(checked(arguments, tuple), checked(inputs, dict))
+        self.counted_calls += 1
+        return result
+
+    def serve_invoke_all(self, door: Door, twins: Twins, calls: Any, max_concurrency: Any, returns: Any) -> list[Any]:
+        return door.invoke_all(checked(calls, list), max_concurrency, bool(returns))
+
+    def serve_observe(self, door: Door, twins: Twins, kind: Any, value: Any) -> Any:
+        return door.observe(checked(kind, str), checked(value, (int, float, str)))
+
+    def serve_confirm_repeat(self, door: Door, twins: Twins, action: Any) -> None:
+        door.confirm_repeat(checked(action, str))
+
+    def serve_operator(self, door: Door, twins: Twins, value: Any, name: Any, args: Any) -> Any:
+        if not checked(name, str).startswith("__"):
+            raise BoundaryError("A method is called as a tool.")
+        operator = self.way.connection.loans.offered_by(value, name)
+        if name != "__exit__":
+            return operator(*checked(args, list))
+        error = checked(args[0], (BaseException, type(None)))
+        return operator(None if error is None else type(error), error, None)
+
+    def serve_model(self, door: Door, twins: Twins, subject: Any, method: Any, args: Any, kwargs: Any) -> Any:
+        """pydantic's own work on a model. Its other methods read files, or unpickle."""
+        is_class = isinstance(subject, type)
+        allowed = _MODEL_CLASS_METHODS if is_class else _MODEL_METHODS
+        if record_kind(subject if is_class else type(subject)) != "model" or method not in allowed:
+            raise BoundaryError("That is not a method of a pydantic model.")
+        # Settings take their sources from keywords such as _env_file, and the rest of these change how a class works.
+        if any(name.startswith("_") or name in ("schema_generator", "from_attributes") for name in kwargs):
+            raise BoundaryError("That keyword cannot be given from an isolated REPL.")
+        return (subject if method == "__call__" else getattr(subject, method))(*args[:1], **kwargs)
