@@ -49,10 +49,7 @@ def shown_answer(value: object, room: int = _LONGEST_OUTPUT) -> str:
 
 def with_answer(entry: HistoryEntry, value: object) -> HistoryEntry:
     """The last step of a turn, made to tell what the user was told. `return total` alone does not."""
-    answer = shown_answer(value)
-    if answer in entry.llm_response:
-        return entry
-    return replace(entry, repl_output=f"{entry.repl_output}Returned: {answer}\n")
+    return replace(entry, repl_output=f"{entry.repl_output}Returned: {shown_answer(value)}\n")
 
 
 def entries_of(steps: Iterable[Any]) -> History:

@@ -95,7 +95,8 @@ class CoreModel(Model):
         )
 
 
-def llm_of(model: Model) -> BaseLLM:
+def llm_of(given: object) -> BaseLLM:
+    model = model_of(given)
     return model.llm if isinstance(model, CoreModel) else SmolLLM(model)
 
 

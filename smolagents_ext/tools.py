@@ -51,6 +51,7 @@ def _function_tool(function: object) -> FunctionTool:
 
 def as_tool(name: str, tool: Any, *, finishes: bool = False) -> Tool:
     if isinstance(tool, FunctionTool) and isinstance(inner := bindable(name, tool.function), Tool):
+        inner = inner.renamed(name)  # A copy, since it may be the user's own.
         inner.finishes = finishes
         return inner
     inputs: Mapping[str, Mapping[str, Any]] = getattr(tool, "inputs", {})

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from smolagents import AgentMemory, ChatMessage
 from smolagents.memory import ActionStep, MemoryStep, PlanningStep, SystemPromptStep, TaskStep
-from smolagents.utils import AgentParsingError
+from smolagents.utils import AgentMaxStepsError, AgentParsingError
 
 from jaz_adapters import History, HistoryEntry
 from jaz_adapters.hand_over import steps_in_view
@@ -214,6 +214,8 @@ def _messages(step: Any, openings: dict[str, str]) -> list[Message]:
     if _is_plain_action(step):
         reply = step.model_output.strip() or "(empty reply)"
         return [_message("assistant", reply), _message("user", observation_of(step), step.observations_images)]
+    if type(step) is ActionStep and isinstance(step.error, AgentMaxStepsError):  # smolagents would ask for a retry.
+        return [_message("user", f"You ran out of steps, and this answer was given: {step.action_output}")]
     if type(step) is TaskStep:
         return [_message("user", openings.get(step.task) or f"Task: {step.task}", step.task_images)]
     return [from_chat_message(given) for given in step.to_messages()]

@@ -1,6 +1,7 @@
 """Agents over scripted models. They test the harness, and say nothing about any real model."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from smolagents import ChatMessageStreamDelta, CodeAgent, LogLevel, Tool, ToolCallingAgent
@@ -77,7 +78,5 @@ def our_threads():
 
 
 def in_parallel(*functions):
-    from concurrent.futures import ThreadPoolExecutor
-
     with ThreadPoolExecutor(len(functions)) as pool:
         return list(pool.map(lambda function: function(), functions))

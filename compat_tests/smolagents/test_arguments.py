@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import sqlite3
+from types import SimpleNamespace
 
 import PIL.Image
 import pytest
@@ -19,6 +20,7 @@ from smolagents import (
     FinalAnswerTool,
     LocalPythonExecutor,
     LogLevel,
+    OpenAIModel,
     PlanningStep,
     TaskStep,
     Timing,
@@ -39,6 +41,7 @@ from jaz_adapters.llm import LLMResponse, MockLLM
 from smolagents_ext import JazAgent
 
 from ..scripted import Script
+from ..server import KEY
 from .agents import Model, Note, agent_of, our_threads
 
 DELEGATE = "x = invoke(task='child')\nreturn x"
@@ -82,6 +85,22 @@ def test_a_model_of_the_core_serves_with_its_cost():
     assert agent.run("Two.", reset=False, return_full_result=True).token_usage == TokenUsage(14, 4)
     assert pool.cost == 0.5
     assert [message["role"] for message in llm.requests[1]] == ["system", "user", "assistant", "user"]
+
+
+def test_a_stream_that_used_all_its_tokens_is_taken_as_cut_off(server):
+    note = Note()
+    server.llm = Script([LLMResponse("note('half')", completion_tokens=50, truncated=True), "return 1"])
+    model = OpenAIModel("scripted", api_base=server.url, api_key=KEY, max_tokens=50)
+    assert JazAgent([note], model, stream_outputs=True, verbosity_level=LogLevel.OFF).run("Go.") == 1
+    assert note.texts == [] and "cut off" in server.llm.shown()
+
+
+def test_a_local_models_window_leaves_room_for_its_reply():
+    model = Model([])
+    model.model, model.kwargs = SimpleNamespace(config=SimpleNamespace(max_position_embeddings=8_192)), {}
+    for reply, window in ((192, 8_000), (4_096, 6_144)):
+        model.kwargs["max_new_tokens"] = reply
+        assert ConfigOverride(llm=model).changes["llm"].window == window
 
 
 def test_a_smolagents_model_and_tool_serve_a_plain_invoke():

@@ -78,6 +78,7 @@ def test_history_keeps_a_last_resort_answer_and_a_message_that_got_no_reply():
     agent.run("Guess.")
     with pytest.raises(ConfigurationError, match="no reply left"):
         agent.run("Are you there?", reset=False)
+    assert "answer was given: Perhaps a zebra." in agent.model.llm.text()
     assert "Perhaps a zebra." in agent.history[0].repl_output and agent.history[1].prompt == "Are you there?"
 
 

@@ -93,7 +93,7 @@ def test_tools_of_an_mcp_server_reach_parallel_children():
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Needs the chromium program on the PATH.")
-def test_gradio_shows_a_childs_steps_while_it_works(tmp_path):
+def test_gradio_shows_a_childs_steps_while_it_works():
     from playwright.sync_api import expect, sync_playwright
 
     seen = threading.Event()
@@ -111,7 +111,7 @@ def test_gradio_shows_a_childs_steps_while_it_works(tmp_path):
     try:
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(viewport={"width": 1100, "height": 1900})
+            page = browser.new_page()
             page.route(lambda address: not address.startswith(url), lambda route: route.abort())
             page.goto(url, wait_until="domcontentloaded")
             page.get_by_test_id("textbox").fill("How many zebras?", timeout=60_000)
@@ -123,7 +123,6 @@ def test_gradio_shows_a_childs_steps_while_it_works(tmp_path):
             seen.set()
             expect(chat).to_contain_text("Final answer", timeout=60_000)
             assert chat.inner_text().count("Final answer") == 1 and "12 zebras" in chat.inner_text()
-            page.screenshot(path=tmp_path / "gradio.png")
     finally:
         seen.set()
         app.close(verbose=False)

@@ -6,7 +6,7 @@ import threading
 import pytest
 from smolagents import ActionStep, ChatMessageStreamDelta, FinalAnswerStep
 
-from jaz_adapters import get_config, scope
+from jaz_adapters import get_config, invoke_all, scope
 from jaz_adapters.context import current
 from jaz_adapters.exceptions import BudgetPoolExhaustedError, RunCancelledError
 from jaz_adapters.hooks import BudgetPool, Hook
@@ -51,8 +51,6 @@ def test_a_child_that_the_step_does_not_name_is_still_streamed():
 
 
 def test_a_tool_may_fan_out_during_a_streamed_step():
-    from jaz_adapters import invoke_all
-
     def survey():
         return invoke_all([{"task": "leaf"}] * 3)
 
