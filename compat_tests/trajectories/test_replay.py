@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from smolagents import LogLevel
 
@@ -254,3 +255,20 @@ def test_a_step_that_the_host_brings_keeps_its_children(path, both):
     assert step(Script(["return 1"]), code) == step(no_model(), code) == [1]
     assert (replies(valid(path))[0]["message"], len(valid(path)["subagent_trajectories"])) == (code, 1)
     assert step(live(), f"x = 1\n{code}") == ["live"]
+
+
+def test_the_middleware_records_its_code_with_the_children_below_it(path):
+    from langchain.agents import create_agent
+
+    from langgraph_ext import JazMiddleware
+
+    class CallsTheREPL(GenericFakeChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+    middleware = JazMiddleware(hooks=[TrajectoryRecorder(path)], sub_llm=ScriptedChatModel(Script(["return 41"])))
+    call = {"id": "1", "name": middleware.tools[0].name, "args": {"code": "print(invoke('leaf'))"}}
+    model = CallsTheREPL(messages=iter([AIMessage("", tool_calls=[call]), AIMessage("Done.")]))
+    create_agent(model, middleware=[middleware]).invoke({"messages": ["Go."]})
+    (observed,) = replies(valid(path))[0]["observation"]["results"]
+    assert (observed["content"], len(observed["subagent_trajectory_ref"])) == ("41\n", 1)
