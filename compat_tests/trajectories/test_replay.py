@@ -267,8 +267,9 @@ def test_the_middleware_records_its_code_with_the_children_below_it(path):
             return self
 
     middleware = JazMiddleware(hooks=[TrajectoryRecorder(path)], sub_llm=ScriptedChatModel(Script(["return 41"])))
-    call = {"id": "1", "name": middleware.tools[0].name, "args": {"code": "print(invoke('leaf'))"}}
+    call = {"id": "1", "name": "python", "args": {"code": "print(invoke('leaf'))"}}
     model = CallsTheREPL(messages=iter([AIMessage("", tool_calls=[call]), AIMessage("Done.")]))
     create_agent(model, middleware=[middleware]).invoke({"messages": ["Go."]})
-    (observed,) = replies(valid(path))[0]["observation"]["results"]
+    _asked, ran, _answered = valid(path)["subagent_trajectories"]
+    (observed,) = replies(ran)[0]["observation"]["results"]
     assert (observed["content"], len(observed["subagent_trajectory_ref"])) == ("41\n", 1)
