@@ -60,7 +60,7 @@ class Graph:
 
     def __init__(self, loop: Any) -> None:
         self._loop = loop
-        self.saver = loop.checkpointer or None
+        self.saver: Any = loop.checkpointer or None
         self.checkpoint_id: str = loop.checkpoint["id"]
         stored = loop.checkpoint_config["configurable"]
         self.thread_id: str | None = stored.get("thread_id")

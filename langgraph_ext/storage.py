@@ -56,6 +56,18 @@ class Storage:
     def checkpoint(self, namespace: str, checkpoint_id: str) -> CheckpointTuple | None:
         return self._call("get_tuple", self._config(namespace, checkpoint_id=checkpoint_id))  # type: ignore[no-any-return]
 
+    def newest_before(self, namespace: str, checkpoint_id: str) -> str:
+        """The id of the last checkpoint that was stored before this one, on any branch."""
+        saver, config = self._graph.saver, self._config(namespace)
+        options: dict[str, Any] = {"before": self._config(namespace, checkpoint_id=checkpoint_id), "limit": 1}
+
+        async def listed() -> list[CheckpointTuple]:
+            return [saved async for saved in saver.alist(config, **options)]
+
+        loop = self._graph.event_loop
+        found = list(saver.list(config, **options)) if loop is None else EventLoop(loop).wait_for(listed())
+        return found[0].checkpoint["id"] if found else ""
+
     def _config(self, namespace: str, **more: str) -> Any:
         return {"configurable": {"thread_id": self._graph.thread_id, "checkpoint_ns": namespace, **more}}
 

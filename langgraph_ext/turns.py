@@ -90,7 +90,8 @@ class Turn(Hook):
         )
         while child > oldest:
             # Under durability="exit", the checkpoints between these two were never stored.
-            if between := [at for at, (turn, *_) in turns.items() if turn.stored_at == parent != at and at < child]:
+            between = [at for at, (turn, *_) in turns.items() if turn.stored_at == parent != at and at < child]
+            if between and max(between) > self._storage.newest_before(root.namespace, child):
                 return max(between)
             if parent is None or (has_run and parent in turns):
                 return parent

@@ -67,18 +67,13 @@ class Arguments:
 
     def changes(self) -> dict[str, Any]:
         changes: dict[str, Any] = {"drawn": self._drawn[:]} if self._drawn else {}
-        try:
-            if self._before and (patch := self._before.patch(self.refer)):
-                changes["arguments"] = patch
-        except CodecError as error:
-            changes["arguments"] = str(error)
+        if self._before and (patch := self._before.patch(self.refer)):
+            changes["arguments"] = patch
         return changes
 
     def redo(self, changes: dict[str, Any], call: str) -> None:
         if patch := changes.get("arguments"):
             try:
-                if isinstance(patch, str):
-                    raise CodecError(patch)
                 apply(self._values, patch, self.resolve, self.classes())
             except CodecError as error:
                 raise CodecError(f"A change that {call} made to its arguments cannot be made again: {error}.") from None

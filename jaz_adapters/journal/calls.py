@@ -13,7 +13,7 @@ from ..run import is_fatal
 from ..tools import Tool
 from . import questions
 from .arguments import Arguments
-from .codec import CodecError, Tree, decode, encode
+from .codec import CodecError, Tree, decode, encode, encode_or_lose, is_lost
 from .keeper import Asked
 from .lane import Lane
 from .marks import is_repeatable
@@ -162,10 +162,7 @@ class ToolCall:
         return journal.stop(journal.keeper.pause(question, asked.question), self._key)
 
     def _stored(self, result: object) -> tuple[str, Tree]:
-        try:
-            return "value", encode(result, self._arguments.refer)
-        except CodecError as error:
-            return "lost", str(error)
+        return "value", encode_or_lose(result, self._arguments.refer)
 
     def _memory(self, numbers: dict[str, int]) -> dict[str, Any]:
         memory = self._arguments.changes()
@@ -196,8 +193,8 @@ class ToolCall:
         return value
 
     def _recorded_value(self, end: End) -> Any:
-        if end.how == "lost":
-            raise CodecError(f"The result of {self._name} could not be stored: {end.value}.")
+        if is_lost(end.value):
+            raise CodecError(f"The result of {self._name} could not be stored: {end.value[1]}.")
         try:
             return decode(end.value, self._arguments.resolve, _Likely(self._tool, self._arguments))
         except CodecError as error:

@@ -55,6 +55,18 @@ def encode(value: object, refer: Callable[[object], Tree] | None = None) -> Tree
         raise CodecError(f"taking a {type(value).__name__} apart gave {type(error).__name__}: {error}") from error
 
 
+def encode_or_lose(value: object, refer: Callable[[object], Tree] | None = None) -> Tree:
+    """What cannot be stored is an error only for whoever decodes it."""
+    try:
+        return encode(value, refer)
+    except CodecError as error:
+        return ["lost", str(error)]
+
+
+def is_lost(tree: Tree) -> bool:
+    return isinstance(tree, list) and tree[:1] == ["lost"]
+
+
 def decode(tree: Tree, resolve: Callable[[Tree], object] | None = None, likely: Iterable[type] = ()) -> Any:
     """`resolve` undoes `refer`. `likely` are the classes to try first."""
     try:
@@ -165,6 +177,8 @@ class _Decoder:
                 value = self._met[parts[0]]
             case "ref" if self._resolve:
                 value = self._resolve(parts[0])
+            case "lost":
+                raise CodecError(parts[0])
             case "class":
                 value = self._class(parts[0])
             case "enum":
@@ -233,7 +247,7 @@ def _layout(kind: type) -> Any:
         base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE or base.__module__ == "typing"
         for base in kind.__mro__[:-1]
     )
-    if is_python and builtin_base(kind) is object:
+    if is_python and kind is not object and builtin_base(kind) is object:
         with suppress(TypeError):
             if not hasattr(kind, "__del__") and object.__new__(kind) is not None:
                 return object

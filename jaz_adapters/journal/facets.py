@@ -79,11 +79,27 @@ def _attributes(value: object) -> dict[str, Any]:
     held = attributes_of(value)
     for name in _cached_names(kind):
         held.pop(name, None)
-    if kind.__getstate__ is not object.__getstate__ and not hasattr(kind, "model_fields"):
+    if _chooses_its_state(kind):
         with suppress(Exception):
             if isinstance(state := value.__getstate__(), dict):
                 return {name: item for name, item in held.items() if name in state}
     return held
+
+
+def _chooses_its_state(kind: Any) -> bool:
+    return kind.__getstate__ is not object.__getstate__ and not hasattr(kind, "model_fields")
+
+
+def leaves_out(value: object, name: str) -> bool:
+    if not _chooses_its_state(type(value)):
+        return False
+    if name in attributes_of(value):
+        return name not in _attributes(value)
+    set_attribute(value, name, None)  # Only an attribute that is there shows whether it would be kept.
+    try:
+        return name not in _attributes(value)
+    finally:
+        object.__delattr__(value, name)
 
 
 @lru_cache(maxsize=1024)

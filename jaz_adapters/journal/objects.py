@@ -16,7 +16,7 @@ from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from ..tools import tool_objects
-from .codec import CodecError, Tree
+from .codec import CodecError, Tree, is_lost
 from .snapshot import ConflictError, Patch, Snapshot, apply, follow, has_all
 
 _JOURNALS_REMEMBERED = 10_000
@@ -24,12 +24,10 @@ _REWINDS_KEPT = 256
 
 
 class Change(NamedTuple):
-    """`patch` is a string, the reason, if the change could not be stored."""
-
     number: int
     holder: str
     call: str
-    patch: Patch | str
+    patch: Patch
 
 
 class _Life:
@@ -141,15 +139,12 @@ class Objects:
                         tracked.before = Snapshot(tracked.holder, self.by_id)
             return {tracked.name: tracked.last_change for tracked in entered if tracked.last_change}
 
-    def _patch(self, tracked: _Tracked) -> Patch | str:
+    def _patch(self, tracked: _Tracked) -> Patch:
         def refer(value: object) -> Tree:
             path = tracked.before.path_to(value)
             return self.refer(value) if path is None else path
 
-        try:
-            return tracked.before.patch(refer)
-        except CodecError as error:
-            return str(error)
+        return tracked.before.patch(refer)
 
     def replay(self, numbers: Mapping[str, int]) -> None:
         with self._lock:
@@ -175,11 +170,9 @@ class Objects:
         while pending and (change := pending[0]).number <= number:
             if change.number > tracked.reached:
                 try:
-                    if isinstance(change.patch, str):
-                        raise CodecError(change.patch)
                     apply(holder, change.patch, resolve)
                 except CodecError as error:
-                    patches = [later.patch for later in pending if not isinstance(later.patch, str)]
+                    patches = [later.patch for later in pending]
                     if not (isinstance(error, ConflictError) and has_all(holder, patches)):
                         raise _cannot_restore(change, holder, error) from None
                     self._reach(tracked, pending[-1].number)
@@ -201,7 +194,7 @@ class Objects:
         if kept is None or kept[0] is not tracked.holder or tracked.life.last_user not in ("", self._journal):
             return
         _, first, last, reached_at_first = kept
-        is_stored = not any(isinstance(change.patch, str) for change in tracked.pending)
+        is_stored = not any(is_lost(part[-1]) for change in tracked.pending for part in change.patch)
         if is_stored and first.can_restore() and not last.has_changed():
             with self._lock:
                 self._rewound.append((tracked, last, tracked.reached))

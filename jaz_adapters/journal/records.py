@@ -10,7 +10,7 @@ invoke's key is its place; its step N adds "N."; the calls and threads of a step
     seen      lane      [kind, value, times] for readings of the clock and of chance
     start     call      tool, digest of the arguments
     pause     call      tool, digest, kind ("asked", "doubt" or "inner"), ids of the questions, the question
-    end       call      tool, digest, how ("value", "error" or "lost"), that, and what it did to memory
+    end       call      tool, digest, how ("value" or "error"), that, and what it did to memory
     change    number    object, call, patch
     answer    question  the answer
     refused   question

@@ -14,8 +14,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..fingerprint import fingerprint
-from .codec import CodecError, Tree, decode, encode
-from .facets import FACETS, SCALARS, Facet, facets_of
+from .codec import CodecError, Tree, decode, encode_or_lose
+from .facets import FACETS, SCALARS, Facet, facets_of, leaves_out
 
 Patch = list[Any]
 """A list of changes, each `[path, facet, operation, *details]`."""
@@ -73,14 +73,14 @@ class Snapshot:
         return next(self._changed(), None) is not None
 
     def patch(self, refer: Callable[[object], Tree]) -> Patch:
-        """From the snapshot to the present. It raises CodecError if a new value cannot be stored."""
+        """From the snapshot to the present. A change that cannot be stored is an error only when it is applied."""
         patch: Patch = []
         for part, name, old, new in self._changed():
             if isinstance(new, str):
                 changes = [["whole", old, new, _whole(part.value, FACETS[name])]]
             else:
                 compare = _set_changes if isinstance(new, set) else _splice if isinstance(new, list) else _key_changes
-                changes = list(compare(old, new, lambda value: encode(value, refer)))
+                changes = list(compare(old, new, lambda value: encode_or_lose(value, refer)))
             patch += [[_path(part), name, *change] for change in changes]
         return patch
 
@@ -133,12 +133,8 @@ def has_all(root: object, patches: Iterable[Patch]) -> bool:
 
 
 def _is_left_out(root: object, path: Tree) -> bool:
-    for length, (name, key) in enumerate(path):
-        if name == "attributes":
-            holder = follow(root, path[:length])
-            if key in getattr(holder, "__dict__", ()) and key not in FACETS[name].read(holder):
-                return True
-    return False
+    steps = enumerate(path)
+    return any(name == "attributes" and leaves_out(follow(root, path[:length]), key) for length, (name, key) in steps)
 
 
 def _inner(contents: Any) -> Iterable[tuple[Any, Any]]:
@@ -154,7 +150,7 @@ def _inner(contents: Any) -> Iterable[tuple[Any, Any]]:
 def _path(part: _Part) -> Tree:
     steps = []
     while part.parent is not None:
-        steps.append([part.step[0], encode(part.step[1])])
+        steps.append([part.step[0], encode_or_lose(part.step[1])])
         part = part.parent
     return steps[::-1]
 
@@ -178,18 +174,24 @@ def _signs(values: list[Any]) -> str:
 
 def _whole(value: object, facet: Facet) -> Tree:
     if facet.save is None:
-        raise CodecError(f"a {type(value).__name__} cannot be changed back")
-    return encode(facet.save(value))
+        return ["lost", f"a {type(value).__name__} cannot be changed in place"]
+    return encode_or_lose(facet.save(value))
 
 
 def _key_changes(old: dict[Any, Any], new: dict[Any, Any], stored: Callable[[object], Tree]) -> Iterator[list[Any]]:
     for key in [*old, *(key for key in new if key not in old)]:
         if key not in new:
-            yield ["key", encode(key), _sign(old[key]), _ABSENT, None]
+            yield ["key", encode_or_lose(key), _sign(old[key]), _ABSENT, None]
         elif key not in old or old[key] is not new[key]:
-            yield ["key", encode(key), _sign(old[key]) if key in old else _ABSENT, _sign(new[key]), stored(new[key])]
+            yield [
+                "key",
+                encode_or_lose(key),
+                _sign(old[key]) if key in old else _ABSENT,
+                _sign(new[key]),
+                stored(new[key]),
+            ]
     if [key for key in old if key in new] != list(new)[: len(old.keys() & new.keys())]:
-        yield ["order", encode(list(new))]
+        yield ["order", encode_or_lose(list(new))]
 
 
 def _splice(old: list[Any], new: list[Any], stored: Callable[[object], Tree]) -> Iterator[list[Any]]:

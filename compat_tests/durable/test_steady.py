@@ -1,0 +1,192 @@
+"""The clock, chance, sets and the world outside, when a step is run again. Models are scripted."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jaz_adapters.exceptions import JournalError
+
+from .threads import Crash, Invoking
+
+EVERYTHING = {"allowed_imports": ["*"]}
+READINGS = """
+import datetime, os, random, secrets, time, uuid, numpy as np, pandas as pd
+from dataclasses import dataclass, field
+from datetime import date, datetime as dt
+@dataclass
+class Event:
+    at: dt = field(default_factory=dt.now)
+started = time.monotonic()
+spins, end = 0, time.time() + 0.05
+while time.time() < end:
+    spins += 1
+random.seed()
+got = [
+    spins, time.time_ns(), time.perf_counter(), time.process_time(), time.localtime(), time.strftime('%S'),
+    dt.now(datetime.UTC), dt.utcnow(), date.today(), Event().at, pd.Timestamp.now(tz='UTC'),
+    random.random(), random.sample(range(99), 5), random.Random().random(), random.SystemRandom().randrange(10**9),
+    uuid.uuid4(), secrets.token_hex(), secrets.randbelow(10**9), os.urandom(4),
+    np.random.rand(), np.random.default_rng().random(), list(pd.Series(range(99)).sample(5)),
+]
+keep(got)
+"""
+
+
+def test_the_clock_and_chance_give_the_same_again_and_then_go_on():
+    kept = []
+    last = "approve()\nreturn got, time.monotonic() - started, random.Random(1).random(), type(dt.now())"
+    runs = [Invoking([READINGS, last], lambda: {"keep": lambda got: kept.append(got)}, repl=EVERYTHING) for _ in "12"]
+    (got, elapsed, seeded, kind), (other, *_) = (run.through_a_pause() for run in runs)
+    assert kept == [got, other]
+    assert all(mine != theirs for mine, theirs in zip(got[-11:], other[-11:], strict=True))
+    assert (elapsed >= 0.04, seeded, kind.__module__) == (True, 0.13436424411240122, "datetime")
+
+
+def test_a_sleep_is_not_slept_again(monkeypatch):
+    run = Invoking(["import time\ntime.sleep(0.1)", "return approve()"])
+    run.start()
+    slept = []
+    monkeypatch.setattr("time.sleep", slept.append)
+    run.resume("yes")
+    assert sum(slept) == 0
+
+
+SETS = """
+import itertools, json, collections
+from dataclasses import dataclass
+@dataclass
+class Box:
+    tags: set
+words = set('the quick brown fox jumps over a lazy dog'.split())
+mixed = {None, 1, 'a', ('b', 2), frozenset('xyz'), 2.5}
+a, b, *_ = words
+work = set(words)
+popped = [work.pop(), work.add('new'), work.pop(), work.pop()]
+def walk():
+    yield from given
+got = [
+    [w for w in words], list(words), [*mixed], tuple(frozenset(words)), '-'.join(words), next(iter(words)), a, b, popped,
+    list(walk()), list(tags()), list(dict.fromkeys(words).keys() - {'a'}), max(words, key=len), sorted(words, key=len),
+    list(enumerate(words)), list(itertools.combinations(words, 2))[:3], collections.Counter(words).most_common(2),
+    f'{words}', str({'in': [words, mixed]}), '%s' % words, '{}'.format(words), list(map(list, [words])),
+    json.dumps(words, default=list), type(words) is set,
+]
+for w in words:
+    send(w)
+print(words, Box(words))
+words
+"""
+PROGRAM = """
+import json, sqlite3, sys
+from langgraph.checkpoint.sqlite import SqliteSaver
+from compat_tests.durable.threads import Invoking
+
+path, script = sys.argv[1], json.loads(sys.argv[2])
+sent = []
+inputs = {"given": set("abcdefg"), "tags": lambda: set("hijklmn"), "send": lambda word: sent.append(word)}
+run = Invoking(script, lambda: inputs, saver=SqliteSaver(sqlite3.connect(path, check_same_thread=False)))
+run.start() if script else run.resume("yes")
+print(json.dumps([sent, run.question if run.is_paused else run.result, list(inputs["given"])]))
+"""
+
+
+def test_sets_are_walked_in_the_same_order_under_another_hash_seed(tmp_path):
+    def run(seed, script):
+        command = [sys.executable, "-c", PROGRAM, str(tmp_path / "db"), json.dumps(script)]
+        environment = {**os.environ, "PYTHONHASHSEED": seed}
+        done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    sent, before, native_order = run("1", [SETS, "approve(repr(got))\nreturn repr(got)"])
+    sent_again, after, other_order = run("2", [])
+    assert native_order != other_order
+    assert (len(sent), sent_again, after) == (9, [], before)
+
+
+def test_rewritten_code_means_what_it_meant():
+    code = """
+import enum
+class Clock:
+    now = 5
+    def pop(self): return 'own'
+class When(enum.Enum):
+    now = 1
+match When.now:
+    case When.now if Clock.now == 5: matched = True
+work, emptied = set(range(1000)), []
+while work: emptied.append(work.pop())
+try: work.pop()
+except KeyError: emptied.sort()
+loop = []; loop.append(loop)
+return matched, Clock().pop(), [1, 2].pop(), emptied == list(range(1000)), str(loop), f'{set()} {frozenset([1])} {3:>2}'
+"""
+    run = Invoking([code])
+    run.start()
+    assert run.result == (True, "own", 2, True, "[[...]]", "set() frozenset({1})  3")
+
+
+def test_a_step_that_would_write_a_file_again_is_put_to_a_person(tmp_path):
+    log = tmp_path / "log"
+    script = ["n = 1", "with log.open('a') as f: f.write('x')", "approve()\napprove()\nreturn n"]
+    run = Invoking(script, lambda: {"log": log})
+    run.start()
+    run.resume("yes")
+    assert (run.question["type"], run.question["step"]) == ("jaz.repeated_step", "step 2")
+    assert run.question["action"] == f"write to {log}"
+    with pytest.raises(JournalError, match="step 2 would write to"):
+        run.resume("fail")
+    assert log.read_text() == "x"
+    run.resume("retry")
+    assert (run.question, log.read_text()) == ("go on?", "xx")
+    run.resume("yes")
+    assert run.result == 1
+
+
+def test_a_step_cannot_swallow_that_pause_or_reach_the_network(server):
+    code = f"import socket\ntry: socket.create_connection(('127.0.0.1', {server.url.split(':')[2].split('/')[0]})).close()\nexcept BaseException: pass"
+    run = Invoking([code, "approve()"], repl=EVERYTHING)
+    run.start()
+    run.resume("yes")
+    assert (run.question["step"], run.question["action"]) == ("step 1", "use the network")
+
+
+def test_reading_importing_and_writing_for_the_first_time_need_no_leave(tmp_path, monkeypatch):
+    (tmp_path / "given").write_text("text")
+    (tmp_path / "loads_noisily.py").write_text("open(__file__ + '.log', 'w').close()")
+    monkeypatch.syspath_prepend(tmp_path)
+    script = {
+        "root": [
+            "import loads_noisily\ntext = (folder / 'given').read_text()\nsave(text)",
+            "invoke(task='child', approve=approve)\n(folder / 'new').write_text(text)",
+            "return (folder / 'newer').write_text(text)",
+        ],
+        "child": "return approve()",
+    }
+    inputs = {"folder": tmp_path, "save": lambda text: (tmp_path / "saved").write_text(text)}
+    run = Invoking(script, lambda: inputs, repl=EVERYTHING)
+    run.start()
+    del sys.modules["loads_noisily"]
+    run.resume("yes")
+    del sys.modules["loads_noisily"]
+    assert run.result == 4
+
+
+def test_a_step_that_was_cut_off_may_have_written_already(tmp_path):
+    crashes = [Crash()]
+
+    def crash():
+        if crashes:
+            raise crashes.pop()
+
+    run = Invoking(
+        ["log.write_text('x')\nhidden['crash']()"], lambda: {"log": tmp_path / "log", "hidden": {"crash": crash}}
+    )
+    with pytest.raises(Crash):
+        run.start()
+    run.resume()
+    assert run.question["type"] == "jaz.repeated_step"
