@@ -194,9 +194,9 @@ def test_async_tools_share_one_event_loop_for_the_whole_tree(host):
 
 
 def test_an_object_with_methods_is_the_object_itself_and_its_async_methods_are_awaited(host):
+    @dataclass
     class Cart:
-        def __init__(self):
-            self.items = []
+        items: list
 
         async def add(self, item):
             self.items.append(item)
@@ -204,7 +204,7 @@ def test_an_object_with_methods_is_the_object_itself_and_its_async_methods_are_a
 
     class Shop:
         def __init__(self):
-            self.cart = Cart()
+            self.cart = Cart([])
 
     shop = Shop()
     with scope(shop=shop):

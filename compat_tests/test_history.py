@@ -97,3 +97,9 @@ def test_a_whole_question_falls_back_on_its_rarest_word_and_says_so():
         "[search: no hits for the whole text. These are for 'spare'.]",
         "[#2 output] The spare key is in the shed.",
     ]
+
+
+def test_text_that_only_looks_like_a_pattern_or_an_echo_means_itself():
+    history = steps("cost 345 dollars, due next week", "[#12 open] Fix the login bug")
+    assert not any(history.search(text) for text in ("3.5", "C++", "[urgent]"))
+    assert history.search("login").hits == history.search("euros|dollars").hits == 1

@@ -2,8 +2,9 @@
 
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypedDict
 
 import numpy as np
 import pydantic
@@ -129,6 +130,10 @@ class Invoice:
     lines: list[Line]
 
 
+class Stop(TypedDict):
+    town: str
+
+
 def test_return_type_tells_the_model_binds_the_classes_and_retries(host):
     llm = Script(["return Invoice('7', [])", "return Invoice(7, [Line(sku='a', count=2)])"])
     assert host(llm, ReturnType(Invoice)) == Invoice(7, [Line(sku="a", count=2)])
@@ -158,6 +163,9 @@ def test_return_type_gives_up_after_max_failures(host):
         (Literal["yes", "no"] | None, "'maybe'", "None", None),
         (tuple[int, str], "[1, 'a']", "(1, 'a')", (1, "a")),
         (list[Line], "[{'sku': 'a', 'count': 0}]", "[{'sku': 'a', 'count': 1}]", [Line(sku="a", count=1)]),
+        (Iterable[int], "['a']", "[1]", [1]),
+        (list[Stop] | None, "[{'town': 1}]", "[{'town': 'Ayr'}]", [{"town": "Ayr"}]),
+        (Line, "Line.model_construct(sku=1, count=1)", "Line(sku='a', count=1)", Line(sku="a", count=1)),
         (Invoice, "{'number': '1', 'lines': []}", "{'number': 1, 'lines': []}", Invoice(1, [])),
     ],
     ids=str,

@@ -228,3 +228,7 @@ def test_a_long_chain_of_hand_overs_takes_memory_in_proportion():
         return most
 
     assert peak(2_000) - peak(200) < 1_800 * 500
+
+
+def test_a_tail_call_cannot_ask_for_a_type_that_its_caller_may_not_return(host):
+    assert host(Script(["return invoke(ReturnType(str), task='next')", "return 1"]), ReturnType(int)) == 1

@@ -115,6 +115,11 @@ def call_api(query, api_key="sk-default", region="eu"):
         (10**100_000, ["bits"], "0000"),
         (functools.partial(call_api, region="private-7"), ["def x(query"], "private-7"),
         (call_api, ["region='eu'"], "sk-default"),
+        (
+            Point(1, [{"Authorization": "Bearer sk-2", "tokens": 5}]),
+            ["'Authorization': <hidden>", "'tokens': 5"],
+            "sk-2",
+        ),
     ],
     ids=lambda value: type(value).__name__,
 )

@@ -40,6 +40,12 @@ IN_A_STRING = 'text = """\n```python\npay(1)\n```\n"""\nreturn text'
         (f"{IN_A_STRING} +", f"{IN_A_STRING} +"),
         ("total amount = 5\npay(total)", "total amount = 5\npay(total)"),
         ("Sorry, I cannot do that.", ""),
+        ("if len(rows) > 100\n    wipe()", "if len(rows) > 100\n    wipe()"),
+        ("I will not run this:\n```text\nwipe()\n```", ""),
+        ("```python\nreturn 'a</think>b'\n```", "return 'a</think>b'"),
+        ("```python\nx = 1  # no ``` here\nreturn x\n```", "x = 1  # no ``` here\nreturn x"),
+        ("<code>return 1  # easy</code> That is all.", "return 1  # easy</code> That is all."),
+        ("x = 3 is wrong.\n```python\nwipe()\n```\n</think>\n```python\nreturn 1\n```", "return 1"),
     ],
 )
 def test_the_code_is_found(reply, code):

@@ -53,6 +53,7 @@ def printed_note(output: str, room: int) -> list[str]:
 def restart_notes(variables: list[str], has_steps_in_view: bool, earlier_turns: History, room: int) -> list[str]:
     """For the harness's own hand-over. `earlier_turns` are the steps of a chat before the present task."""
     note = "The context window filled up, so earlier steps are no longer shown."
+    note += " An input that your code reassigned has its new value, whatever is shown above."
     if variables:
         note += f" Your variables are kept: {brief(variables, min(room, 1_000))}."
     if has_steps_in_view:

@@ -307,9 +307,9 @@ class Invocation:
         caller, self.session = self.session, successor
         self._let_go(caller)
         self._end(None, handed_over=True)
-        checked = [hook.type for hook in self._hooks if isinstance(hook, ReturnType)]
-        if added := [hook for hook in request.hooks if not isinstance(hook, ReturnType) or hook.type not in checked]:
-            self._hooks += added
+        # The result goes to the chain's own caller, so a type that was asked for earlier stands.
+        if request.hooks and not any(isinstance(hook, ReturnType) for hook in self._hooks):
+            self._hooks += request.hooks
             self._dispatcher = Dispatcher(self._hooks, self.run)
         self._context = self._context._replace(scope=request.context.scope)
         self.inputs, self.history = inputs, History()

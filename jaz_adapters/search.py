@@ -15,9 +15,11 @@ Field = tuple[int, str, str]
 _Hit = tuple[int, str, str, int, int]
 
 # A passage is one line with a fixed start, so that a later search can tell a quotation from its source.
-_PASSAGE = re.compile(r"\[#\d+ \w+\] ")
+_PASSAGE = re.compile(r"\[#\d+ (?:code|output|user|human|ai|system|tool)\] ")
 _SUMMARY = re.compile(r"\[search: ")
-_SEARCH_CALL = re.compile(r"(?:history\w*|messages)\W*\.search\(")
+_SEARCH_CALL = re.compile(r"\.search\(")
+# Not every text that compiles: "3.5" and "[urgent]" mean themselves.
+_PLAINLY_A_PATTERN = re.compile(r"\\[bdsw.]|\.[*+?]|\w\|\w|[\])][*+?{]|\[\w-\w|^\^", re.IGNORECASE)
 _ECHO_REACH = 2_000
 _MOST_WORDS = 8
 _FILLER = frozenset("the and was are did does for has had how who why that this what when where which with".split())
@@ -51,7 +53,7 @@ def search(fields: Callable[[], Iterable[Field]], query: str | re.Pattern[str], 
     if isinstance(query, re.Pattern):
         return by_pattern(query)
     found = by_text(query)
-    if not found and re.search(r"[\\.*+?\[|^$]", query):
+    if not found and _PLAINLY_A_PATTERN.search(query):
         with suppress(re.error):
             found = by_pattern(re.compile(query))
     if found or len(query.split()) < 3:

@@ -120,8 +120,7 @@ def is_data(value: object) -> bool:
         kind in _PLAIN
         or isinstance(value, type | Held | ModuleType | Number | Enum)
         or (isinstance(value, Collection) and not _defines_methods(kind))
-        or dataclasses.is_dataclass(value)
-        or hasattr(kind, "model_fields")
+        or ((dataclasses.is_dataclass(value) or hasattr(kind, "model_fields")) and not _has_async_methods(kind))
         or hasattr(kind, "__array__")
         or kind.__module__.partition(".")[0] in _DATA_PACKAGES
     )
@@ -129,6 +128,11 @@ def is_data(value: object) -> bool:
 
 def _defines_methods(kind: type) -> bool:
     return any(not name.startswith("_") and inspect.isfunction(member) for name, member in _class_members(kind).items())
+
+
+def _has_async_methods(kind: type) -> bool:
+    """A record with one of these is a client, not data, and its methods have to be awaited."""
+    return any(name[:1] != "_" and inspect.iscoroutinefunction(member) for name, member in _class_members(kind).items())
 
 
 def _class_members(kind: type) -> dict[str, object]:

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 import typing
+from collections import deque
+from collections.abc import Collection, Iterator
 from enum import Enum
 from functools import cached_property
+from types import UnionType
 from typing import Any
 
 from .exceptions import ConfigurationError, ReturnTypeError
@@ -43,6 +47,12 @@ class TypeChecker:
 
         try:
             (checked,) = self._adapter.validate_python((value,), strict=True)
+            if isinstance(checked, Iterator) and isinstance(value, Collection):
+                deque(checked, maxlen=0)  # An Iterable's elements are checked only as they are read.
+                return value
+            if any(hasattr(kind, "model_fields") for kind in self.classes.values()):
+                # A model is not validated again, but its serialiser notices a field that was changed since.
+                self._adapter.dump_python((checked,), warnings="error")
         except ValidationError as error:
             return self._as_records(value, error)
         except Exception as error:  # The class's own code failed.
@@ -80,7 +90,7 @@ class TypeChecker:
             raise ConfigurationError(f"ReturnType takes a type, such as int or list[str], not {self._annotation!r}.")
         try:
             # In a tuple, because pydantic takes no config for a model or dataclass at the top.
-            return TypeAdapter(tuple[self._annotation], config=config)  # type: ignore[name-defined]
+            return TypeAdapter(tuple[_for_pydantic(self._annotation)], config=config)  # type: ignore[name-defined]
         except Exception as error:
             raise ConfigurationError(f"ReturnType cannot check {self._name}: {error}") from error
 
@@ -100,6 +110,26 @@ def _is_annotation(value: object) -> bool:
     return (
         value is None or isinstance(value, type) or type(value).__module__ in ("types", "typing", "typing_extensions")
     )
+
+
+def _for_pydantic(annotation: Any, depth: int = 6) -> Any:
+    """Before Python 3.12, pydantic takes a TypedDict only from typing_extensions."""
+    if sys.version_info >= (3, 12) or depth == 0:
+        return annotation
+    if typing.is_typeddict(annotation):
+        import typing_extensions
+
+        marks: Any = {True: typing.Required, False: typing.NotRequired}
+        fields = {
+            name: marks[name in annotation.__required_keys__][_for_pydantic(field, depth - 1)]
+            for name, field in _fields(annotation).items()
+        }
+        return typing.cast(Any, typing_extensions.TypedDict)(annotation.__name__, fields)
+    origin, given = typing.get_origin(annotation), typing.get_args(annotation)
+    parts = tuple(_for_pydantic(part, depth - 1) for part in given)
+    if parts == given:
+        return annotation
+    return typing.cast(Any, typing.Union if origin is UnionType else origin)[parts]
 
 
 def _fields(kind: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import keyword
 import re
 import textwrap
 from itertools import islice
@@ -33,14 +34,16 @@ def parse_reply(reply: str, tags: tuple[str, str]) -> Reply:
         return Reply(_tidy(text))
     # Some servers drop the opening tag of the reasoning.
     thought, ended, rest = text.partition("</think>")
-    if ended and not _STATEMENT.match(thought):
+    if ended and not _is_inside_string(thought):
         return parse_reply(rest, tags)
     bare = text.rstrip().removesuffix(tags[1]).removesuffix("```")
     if _is_python(bare):
         return Reply(_tidy(bare))
     block = _first_block(text, tags)
     if block is None:
-        return Reply(_after_prose(bare))
+        # What is fenced as another language, or as plain text, is not there to be run.
+        quoted = _FENCE.search(text)
+        return Reply(_after_prose(bare) if not quoted or _is_inside_string(text[: quoted.start()]) else "")
     opening, start, closing = block
     if _is_inside_string(text[:opening]):
         return Reply(_after_prose(text))
@@ -76,8 +79,11 @@ def _first_block(text: str, tags: tuple[str, str]) -> Block | None:
 
 
 def _close(text: str, closing: str) -> tuple[str, str]:
-    """Split at the first closing mark that leaves whole Python, so that one inside a string stays there."""
-    ends = [match.start() for match in islice(re.finditer(re.escape(closing), text), _MOST_TRIES)] + [len(text)]
+    """Split at the first closing mark that leaves whole Python, so that one in a string or a comment stays there."""
+    marks = [match.start() for match in islice(re.finditer(re.escape(closing), text), _MOST_TRIES)]
+    ends = sorted(
+        [*marks, len(text)], key=lambda end: end < len(text) and "#" in text[text.rfind("\n", 0, end) + 1 : end]
+    )
     end = next((end for end in ends if _is_python(text[:end])), ends[0])
     return text[:end], text[end + len(closing) :]
 
@@ -87,10 +93,18 @@ def _after_prose(text: str) -> str:
         return _tidy(text)
     lines = text.split("\n")
     first = next((number for number, line in enumerate(lines) if _STATEMENT.match(line)), None)
+    if first is None:
+        return ""
     # A line of broken code is no prose: running what follows without it would do the wrong thing.
-    if first is None or any("=" in line and not line.rstrip().endswith((".", ":")) for line in lines[:first]):
-        return "" if first is None else _tidy(text)
-    return _tidy("\n".join(lines[first:]))
+    return _tidy(text if any(map(_may_be_code, lines[:first])) else "\n".join(lines[first:]))
+
+
+def _may_be_code(line: str) -> bool:
+    words = line.split()
+    if not words:
+        return False
+    is_sentence = words[0][0].isupper() and words[-1].endswith((".", ":", "!", "?"))
+    return not is_sentence and (keyword.iskeyword(words[0].rstrip(":").lower()) or any(mark in line for mark in "=(["))
 
 
 def _is_inside_string(before: str) -> bool:

@@ -48,7 +48,9 @@ def _describe(name: str, value: Any, room: int) -> str:
     if isinstance(value, History):
         return f'{name}: {plural(len(value), "earlier step")}, not shown. To recall: print({name}.search("word"))'
     if isinstance(value, Tool):
-        return _function(name, value.function, value.signature, value.doc)
+        described = _function(name, value.function, value.signature, value.doc)
+        is_object = value.signature is None and not inspect.isroutine(value.original)
+        return "\n".join([described, *(_methods({name: value.original}) if is_object else ())])
     if isinstance(value, ModuleType):
         return f"{name}: the module {value.__name__}"
     if callable(value):
@@ -107,7 +109,9 @@ def _signature(function: Callable[..., Any]) -> str:
     return str(signature.replace(parameters=parameters, return_annotation=returned))
 
 
-_SECRET_NAME = re.compile(r"(?:api_?key|secret|password|token|credentials?)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(?:(?:api|access|secret|private)[_-]?key|secret|password|token|credentials?|authorization)$", re.IGNORECASE
+)
 
 
 def _annotation(annotation: object) -> object:
@@ -166,6 +170,10 @@ def _brief(value: Any, room: int, depth: int) -> str:
     def inner(item: object) -> str:
         return brief(item, room // 2, depth - 1)
 
+    def masked(name: object, item: object) -> str:
+        is_secret = isinstance(item, str) and isinstance(name, str) and _SECRET_NAME.search(name[-20:])
+        return "<hidden>" if is_secret else inner(item)
+
     if isinstance(value, str | bytes | bytearray):
         return repr(value) if len(value) <= room else f"{value[:room]!r}... ({len(value) - room:,} more)"
     if isinstance(value, int) and value.bit_length() > 3 * room:
@@ -175,10 +183,12 @@ def _brief(value: Any, room: int, depth: int) -> str:
     if depth == 0 and (isinstance(value, Sized) or _fields(value) is not None):
         return f"<{kind.__name__}{_size(value)}>"
     if (fields := _fields(value)) is not None:
-        pairs = (f"{name}={inner(getattr(value, name))}" for name in fields)
+        pairs = (f"{name}={masked(name, getattr(value, name))}" for name in fields)
         return f"{kind.__name__}({_joined(pairs, len(fields), room)})"
     if isinstance(value, Mapping):
-        return "{" + _joined((f"{inner(key)}: {inner(item)}" for key, item in value.items()), len(value), room) + "}"
+        return (
+            "{" + _joined((f"{inner(key)}: {masked(key, item)}" for key, item in value.items()), len(value), room) + "}"
+        )
     if isinstance(value, list | tuple | Set | deque) and value:
         left, right = "()" if isinstance(value, tuple) else "{}" if isinstance(value, Set) else "[]"
         return left + _joined(map(inner, value), len(value), room) + right

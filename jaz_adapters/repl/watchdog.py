@@ -6,6 +6,7 @@ The thread, and the routing of the standard streams, exist only while some sessi
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 import threading
@@ -20,7 +21,7 @@ from .step import Step, Strand, active_output, aiming, strands
 
 TICK = 0.02
 # The user's code can be reached without the door: a function in a dict, a method of a dataclass.
-_PATIENCE_WITH_USER_CODE = 5.0
+_PATIENCE_WITH_USER_CODE = 30.0
 
 
 class _Watchdog:
@@ -91,7 +92,8 @@ def _may_interrupt(thread: int, strand: Strand) -> bool:
     while frame is not None and not _is_model_frame(frame) and frame.f_code is not Step.run.__code__:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         is_library = package in sys.stdlib_module_names or "-packages" in frame.f_code.co_filename
-        in_user_code = in_user_code or not (is_library or package == "jaz_adapters")
+        is_generator = frame.f_code.co_flags & inspect.CO_GENERATOR  # It runs only because model code keeps asking.
+        in_user_code = in_user_code or not (is_library or is_generator or package == "jaz_adapters")
         frame = frame.f_back
     strand.patience += TICK
     return not in_user_code or strand.patience > _PATIENCE_WITH_USER_CODE
