@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from enum import Enum
 from functools import cached_property
-from types import UnionType
+from types import GenericAlias, UnionType
 from typing import Any
 
 from .exceptions import ConfigurationError, ReturnTypeError
@@ -90,7 +90,8 @@ class TypeChecker:
             raise ConfigurationError(f"ReturnType takes a type, such as int or list[str], not {self._annotation!r}.")
         try:
             # In a tuple, because pydantic takes no config for a model or dataclass at the top.
-            return TypeAdapter(tuple[_for_pydantic(self._annotation)], config=config)  # type: ignore[name-defined]
+            wrapped: Any = GenericAlias(tuple, _for_pydantic(self._annotation))
+            return TypeAdapter(wrapped, config=config)
         except Exception as error:
             raise ConfigurationError(f"ReturnType cannot check {self._name}: {error}") from error
 

@@ -42,7 +42,7 @@ def _places(error: BaseException) -> list[str]:
     left_out = len(frames) - _MOST_FRAMES
     if left_out > 0:
         del frames[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2]
-    places = []
+    places: list[str] = []
     for frame, number in frames:
         code = frame.f_code
         source = frame.f_builtins.get(SOURCES_NAME, {}).get(code.co_filename, "").split("\n")
