@@ -5,16 +5,16 @@ The cut moves when the window is filling, and then far, so that between moves ea
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
+from jaz_adapters.llm import BaseLLM
 from jaz_adapters.protocol import BaseProtocol
 from jaz_adapters.text import cut_middle, plural, size_of
-from jaz_adapters.view import INPUTS_SHARE, OUTPUT_SHARE, RECENT_SHARE
+from jaz_adapters.view import INPUTS_SHARE, OUTPUT_SHARE
 from jaz_adapters.window import Window
 
 from ..conversation import text_of
@@ -25,6 +25,7 @@ _HIDDEN = (
     'print(messages.search("word")).]'
 )
 _PREVIEWED = "\n[This is a preview. In the python tool, all {length:,} characters are in {where}.]"
+_KEPT_SHARE = 0.1
 _NOT_RUN = "This code was not run to its end."
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
 
@@ -37,13 +38,14 @@ class Fitted:
         thread: Sequence[BaseMessage],
         cut: list[str | None] | None,
         window: Window,
-        blank_window: Window,
+        llm: BaseLLM,
         protocol: BaseProtocol,
     ) -> None:
         self._thread, self._window, self._protocol = thread, window, protocol
         # Previews go by the limit alone, or they would change with every count that the provider reports.
-        self._previews = copy.copy(blank_window)
-        self._previews.limit = window.limit
+        previews = Window(llm)
+        previews.limit = window.limit
+        self._input_room, self._output_room = previews.room(INPUTS_SHARE), previews.room(OUTPUT_SHARE)
         start = position_of(cut[0], thread) or 0 if cut else 0
         last_stale = position_of(cut[1], thread) or 0 if cut and start else -1
         self._starts = starts = _group_starts(thread, start)
@@ -71,7 +73,7 @@ class Fitted:
         for last in range(1, len(starts)):
             if not window.is_filling(fixed + sizes[last + 1] - sizes[first]):
                 continue
-            room = window.room(RECENT_SHARE)
+            room = window.room(_KEPT_SHARE)
             fitting = [n for n in range(first + 1, last) if sizes[last + 1] - sizes[n] <= room] or [last]
             turns = (n for n in fitting if isinstance(self._thread[starts[n]], HumanMessage))
             first, moved_at = next(turns, fitting[0]), last
@@ -81,7 +83,7 @@ class Fitted:
     def _pinned(self, start: int) -> list[BaseMessage]:
         """What stays in view from before the cut: instructions, and the request that a half-shown turn is about."""
         before = self._thread[:start]
-        pinned: list[BaseMessage] = [message for message in before if isinstance(message, SystemMessage)]
+        pinned: list[BaseMessage] = [message for message in before if message.type == "system"]
         if start and not isinstance(self._thread[start], HumanMessage):
             asked = next((n for n in reversed(range(start)) if isinstance(before[n], HumanMessage)), None)
             pinned += [] if asked is None else self._shown([before[asked]], asked)
@@ -101,30 +103,31 @@ class Fitted:
         self.size += size_of(note)
 
     def _shown(self, group: Sequence[BaseMessage], start: int) -> list[BaseMessage]:
-        output_room = self._previews.room(OUTPUT_SHARE)
+        output_room = self._output_room
         if len(group) > 3:  # Many results at once share the room of two.
             fair = 2 * output_room // (len(group) - 1)
-            output_room = 2 * output_room // max(sum(len(message.text) > fair for message in group), 2)
-        shown = []
-        for place, message in enumerate(group, start):
-            text = preview = message.text
-            if isinstance(message, ToolMessage) and text.strip():
-                preview = self._protocol.observation(text, output_room)
-            elif isinstance(message, HumanMessage):
-                preview = cut_middle(text, self._previews.room(INPUTS_SHARE))
-            if len(preview) < len(text):
-                notice = _PREVIEWED.format(length=len(text), where=f"messages[{place}].text")
-                message = _with_text(message, preview + notice)
-            shown.append(message)
+            output_room = 2 * output_room // max(sum(len(text_of(message)) > fair for message in group), 2)
+        shown = [self._previewed(message, place, output_room) for place, message in enumerate(group, start)]
         return shown + _missing_results(group)
+
+    def _previewed(self, message: BaseMessage, place: int, output_room: int) -> BaseMessage:
+        if message.type not in ("tool", "human") or len(text := text_of(message)) <= len(_PREVIEWED):
+            return message
+        if message.type == "tool":
+            preview = self._protocol.observation(text, output_room)
+        else:
+            preview = cut_middle(text, self._input_room)
+        if len(preview) >= len(text):
+            return message
+        return _with_text(message, preview + _PREVIEWED.format(length=len(text), where=f"messages[{place}].text"))
 
 
 def _group_starts(thread: Sequence[BaseMessage], start: int) -> list[int]:
     """The places where a cut parts no tool call from its result."""
     starts, is_result_ahead = [], False
     for place in reversed(range(start, len(thread))):
-        if isinstance(thread[place], AIMessage | ToolMessage):
-            is_result_ahead = isinstance(thread[place], ToolMessage)
+        if (kind := thread[place].type) in ("ai", "tool"):
+            is_result_ahead = kind == "tool"
         if not is_result_ahead or place == start:
             starts.append(place)
     return starts[::-1]

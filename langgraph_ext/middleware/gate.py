@@ -186,7 +186,7 @@ def _writes_of(update: Any) -> Iterable[Write]:
     return updates_of(update if isinstance(update, Command) else Command(update=update))
 
 
-def _as_messages(value: Any) -> list[BaseMessage]:
+def _as_messages(value: Any) -> list[Any]:
     return convert_to_messages(value if isinstance(value, list) else [value])
 
 
@@ -194,4 +194,4 @@ def _changed(exchange: list[Any], update: Any, thread: Iterable[BaseMessage]) ->
     """A hook may hand back the whole thread. Only what it does to the call and after it counts."""
     earlier = {message.id for message in thread}
     ours = [message for message in _as_messages(update) if message.id is None or message.id not in earlier]
-    return list(add_messages(exchange, ours))  # type: ignore[arg-type]
+    return list(add_messages(exchange, ours))

@@ -77,7 +77,7 @@ class ModelCalls:
             window.answered(*answered)
 
         def fit() -> Fitted:
-            return Fitted(request.messages, memory.get("cut"), window, Window(llm), get_config().protocol)
+            return Fitted(request.messages, memory.get("cut"), window, llm, get_config().protocol)
 
         fitted = fit()
         while True:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any
@@ -29,17 +29,12 @@ class Original:
         Where middleware changed the content, as by redacting it, code must get only what is left.
         """
         value, content, remark = self.value, message.content, ""
-        if value is not _NOTHING and has_artifact:
-            value = value[0]
         if isinstance(content, str) and isinstance(self.content, str) and content.endswith(f"\n{self.content}"):
             content, remark = self.content, content.removesuffix(self.content).strip()
         if value is _NOTHING or _is_message(value):
             value = content
         elif content != self.content:
-            is_json = isinstance(content, str) and not isinstance(value, str)
-            value = content
-            with suppress(ValueError):
-                value = json.loads(value) if is_json else value
+            value = content if isinstance(value, str) else _parsed(content)
         return ((value, message.artifact) if has_artifact else value), remark
 
 
@@ -58,15 +53,18 @@ def noting() -> Iterator[Original]:
 def watched(tool: BaseTool) -> BaseTool:
     """A copy that runs the tool itself, through the two methods that every tool implements."""
 
+    def note(value: Any) -> Any:
+        has_artifact = tool.response_format == "content_and_artifact" and isinstance(value, tuple) and value
+        _ORIGINAL.get().value = value[0] if has_artifact else value
+        return value
+
     @wraps(tool._run)
     def run(*args: Any, **kwargs: Any) -> Any:
-        _ORIGINAL.get().value = value = tool._run(*args, **kwargs)
-        return value
+        return note(tool._run(*args, **kwargs))
 
     @wraps(tool._arun)
     async def arun(*args: Any, **kwargs: Any) -> Any:
-        _ORIGINAL.get().value = value = await tool._arun(*args, **kwargs)
-        return value
+        return note(await tool._arun(*args, **kwargs))
 
     watching = tool.model_copy()
     vars(watching).update(_run=run, _arun=arun)
@@ -84,6 +82,13 @@ async def ainnermost(request: Any, execute: Callable[[Any], Awaitable[Any]]) -> 
 def _noted(result: Any) -> Any:
     _ORIGINAL.get().content = copy.deepcopy(result.content) if isinstance(result, ToolMessage) else _NOTHING
     return result
+
+
+def _parsed(content: Any) -> Any:
+    try:
+        return json.loads(content)
+    except (TypeError, ValueError):
+        return content
 
 
 def _is_message(value: object) -> bool:

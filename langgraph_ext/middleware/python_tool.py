@@ -19,10 +19,8 @@ from jaz_adapters.exceptions import DivergenceError, JournalError
 from jaz_adapters.hooks import RecursionLimit
 from jaz_adapters.protocol.preview import describe
 
-from ..conversation import Conversation
 from ..durable import journal_name, journalled
 from ..tools import adapt_tool
-from . import deep_agents
 from .agent import Agent
 from .gate import Gate
 from .private import send
@@ -118,10 +116,7 @@ class PythonTool:
         return self._command(result._replace(output=notice + result.output), gate, changes, runtime)
 
     def _step(self, code: str, state: Mapping[str, Any], memory: Memory, number: int) -> Step:
-        messages = Conversation.from_state(state) or Conversation()
-        if self._agent.backend is not None:
-            deep_agents.restore_moved_results(messages, self._agent.backend)
-        cut = memory.get("cut")
+        messages, cut = state["messages"], memory.get("cut")
         return Step(code, number, messages, position_of(cut[0], messages) or 0 if cut else 0)
 
     def _rebuilt(self, last: str | None, step: Step, context: Context) -> Repl:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -17,10 +16,9 @@ from jaz_adapters.hooks import Hook
 from jaz_adapters.journal.journal import Journal
 
 from ..durable import journalled
-from .repl import Repl, Step
+from .repl import Repl, Step, reads_the_thread
 
 _NOTE = "step"
-_READS_THE_THREAD = re.compile(r"(?<![\w.])(?:messages|task|prev_history|__history__|globals)\b(?!=[^=])")
 
 
 class _Link(NamedTuple):
@@ -40,12 +38,12 @@ def link(journal: Journal, previous: str | None, step: Step) -> None:
 
 def rebuild(repl: Repl, last: str, messages: Sequence[BaseMessage], context: Context, hooks: Iterable[Hook]) -> None:
     context, hooks = context._replace(hooks=_not_watching(context.hooks)), _not_watching(hooks)
-    reads_the_thread = False
+    has_read = False
     with _without_callbacks():
         for name, step in reversed(list(_links_from(last))):
             then = messages[: step.message_count]
-            reads_the_thread = reads_the_thread or bool(_READS_THE_THREAD.search(step.code))
-            if reads_the_thread and (len(then) < step.message_count or then[-1].id != step.last_message):
+            has_read = has_read or reads_the_thread(step.code)
+            if has_read and (len(then) < step.message_count or then[-1].id != step.last_message):
                 raise DivergenceError("Earlier code read messages that have since been removed from the thread.")
             with journalled(name, compare_inputs=False, replay_only=True):
                 again = context._replace(lane=current().lane)

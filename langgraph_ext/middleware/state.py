@@ -65,7 +65,7 @@ class JazState(AgentState[Any]):
 
 
 def memory_of(state: Mapping[str, Any]) -> Memory:
-    memory: Memory = state.get(MEMORY) or {}
+    memory: Memory = state.get(MEMORY) or Memory()
     if memory.get("format", FORMAT) > FORMAT:
         raise ConfigurationError(
             f"This thread was written in format {memory['format']} by a later jaz-adapters, and this one reads "
