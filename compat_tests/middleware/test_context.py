@@ -4,15 +4,19 @@ import random
 from itertools import pairwise
 
 import pytest
+from deepagents.backends import FilesystemBackend
 from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
 from jaz_adapters.exceptions import WindowTooSmallError
 from jaz_adapters.hooks import ContextWindowWarning
+from jaz_adapters.llm import MockLLM
 from langgraph_ext import JazMiddleware
 
+from ..server import KEY
 from .agents import KINDS, Model, call, obedient, outputs, python, tokens
 
 FILLER = "The order was packed and sent on time. "
@@ -93,6 +97,7 @@ def test_many_large_results_at_once_fit(plain):
     assert len(model.requests) == 2
 
 
+@pytest.mark.parametrize("build", [KINDS[1], KINDS[2]], ids=lambda kind: kind.name)
 def test_an_unknown_window_is_learned_from_an_overflow(build):
     class Counting(Model):
         def _generate(self, messages, *given, **options):
@@ -160,3 +165,28 @@ def test_deep_agents_keeps_a_summariser_that_the_user_passes():
     for number in range(3):
         chat.say(f"Fetch {number}")
     assert model.other_requests and chat.run("6 * 7") == "42"
+
+
+def test_a_result_that_deep_agents_moved_to_disk_is_whole_in_messages(tmp_path):
+    model = Model([call("fetch", number=7, size=300_000), python("'K7X' in messages[2].text"), "Done."])
+    backend = FilesystemBackend(root_dir=tmp_path, virtual_mode=True)
+    moved, found = outputs(KINDS[3](model, [fetch], [JazMiddleware()], backend=backend).say("Go."))
+    assert "K7X" not in moved and found == "True"
+
+
+def test_a_search_does_not_find_itself(plain):
+    model = Model([python("bool(messages.search('walrus'))"), "Done."])
+    assert outputs(plain(model, [], [JazMiddleware()]).say("Go.")) == ["False"]
+
+
+@pytest.mark.parametrize("build", KINDS[:2], ids=lambda kind: kind.name)
+def test_a_real_client_streams_its_reply_and_recovers_from_an_overflow(build, server):
+    server.llm = MockLLM(lambda messages: "That is all in order.", max_input_tokens=3_000)
+    model = ChatOpenAI(model="unlisted", base_url=server.url, api_key=KEY, max_retries=0)
+    chat = build(model, [], [JazMiddleware()], checkpointer=InMemorySaver())
+    chat.graph.update_state({"configurable": {"thread_id": "one"}}, {"messages": [FILLER * 10, ("ai", "Noted.")] * 40})
+    pieces = [message.text for message, _ in chat.stream("Is it in order?", "messages") if message.text]
+    assert pieces == ["That is ", "all in o", "rder."]
+    refused, answered = server.bodies
+    assert len(answered["messages"]) < len(refused["messages"]) == 81
+    assert answered["tools"][0]["function"]["name"] == "python"

@@ -1,5 +1,6 @@
 """The REPL lasts for the thread. A second agent on the same saver stands for another worker."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
 
 from jaz_adapters import repeatable
 from jaz_adapters.exceptions import BudgetPoolExhaustedError, ConfigurationError
@@ -19,9 +21,10 @@ from jaz_adapters.hooks import BudgetPool, ValidateREPLCode
 from langgraph_ext import JazMiddleware
 from langgraph_ext.middleware import python_tool
 
-from .agents import Chat, Model, asked, obedient, outputs, python
+from .agents import KINDS, Chat, Model, asked, obedient, outputs, python
 
 APPROVE = {"type": "approve"}
+APPROVAL = Command(resume={"decisions": [APPROVE]})
 CONFIG = {"configurable": {"thread_id": "one"}}
 
 
@@ -212,3 +215,26 @@ def test_a_thread_outlives_a_kill_and_a_restart(kind, tmp_path):
     assert process("continue", "approve", "total") == ["paused", "'paid'", "12"]
     effects = ["price tea", "child", "price rice", "child", "price honey", "pay 12"]
     assert (tmp_path / "effects").read_text().splitlines() == effects
+
+
+def test_pauses_under_durability_exit(plain, workers, paid):
+    review = HumanInTheLoopMiddleware({"pay": True})
+    for given in ({"messages": "run:n = 4"}, {"messages": "run:pay(n), pay(n + 1)"}, APPROVAL, APPROVAL):
+        state = workers(plain, review).graph.invoke(given, CONFIG, durability="exit")
+    assert paid == [4, 5] and outputs(state)[-1] == "({'paid': (4,)}, {'paid': (5,)})"
+
+
+def test_a_cancelled_step_stops_and_leaves_no_mark_on_the_repl(workers, paid):
+    graph = workers(KINDS[1]).graph
+
+    async def cancel_and_go_on():
+        await graph.ainvoke({"messages": "run:n = 1"}, CONFIG)
+        running = asyncio.create_task(graph.ainvoke({"messages": "run:n = 2\npay(n)\nwhile True: pass"}, CONFIG))
+        while not paid and not running.done():
+            await asyncio.sleep(0.01)
+        running.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await running
+        return await graph.ainvoke({"messages": "run:n"}, CONFIG)
+
+    assert outputs(asyncio.run(cancel_and_go_on()))[-1] == "1" and paid == [2]

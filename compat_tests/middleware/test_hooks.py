@@ -45,8 +45,9 @@ def test_a_budget_counts_the_agents_calls_and_its_childrens(build):
 
 def test_a_budget_stops_an_agent_that_never_runs_code(build, pay):
     model = Model(lambda messages: call("pay", amount=1))
-    with pytest.raises(BudgetPoolExhaustedError):
+    with pytest.raises(BudgetPoolExhaustedError) as caught:
         build(model, [pay], [JazMiddleware(hooks=[BudgetPool(calls_budget=4)])]).say("Go.")
+    assert [entry.llm_response for entry in caught.value.history] == ["pay(amount=1)"] * 4
     assert len(model.requests) == 4 and "nearly spent" in model.requests[-1][-1].text
 
 

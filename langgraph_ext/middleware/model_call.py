@@ -55,7 +55,7 @@ class ModelCalls:
     def make(self, request: ModelRequest[Any], handler: Handler) -> ExtendedModelResponse[Any]:
         memory, llm = memory_of(request.state), self.llm_for(request.model)
         # The graph itself stores the reply, so this needs no journal.
-        with journalled(None), self._hooks.carried(memory, {SPEAKS: True}) as (context, turn):
+        with journalled(None), self._hooks.carried(request.state, {SPEAKS: True}) as (context, turn):
             arguments = (*self._hooks.hooks, ConfigOverride(llm=llm), NOTES_ONLY)
             call = make_request(arguments, {"task": task_of(request.messages)}, context)
             with Invocation(

@@ -91,7 +91,7 @@ class PythonTool:
     def _run(self, code: str, runtime: ToolRuntime[Any, Any], name: str | None) -> Command[Any]:
         memory = memory_of(runtime.state)
         thread_id = runtime.config.get("configurable", {}).get("thread_id")
-        with self._hooks.carried(memory, {}) as (context, turn):
+        with self._hooks.carried(runtime.state, {}) as (context, turn):
             context = context._replace(overrides={**context.overrides, **self._for_children.changes})
             step = self._step(code, runtime.state, memory, number=max(turn["steps"] - 1, 0))
             previous, notice = memory.get("last_step"), ""

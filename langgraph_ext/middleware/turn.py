@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from jaz_adapters import ConfigOverride
 from jaz_adapters.context import Context, current
-from jaz_adapters.exceptions import ConfigurationError
+from jaz_adapters.exceptions import ConfigurationError, JazException
 from jaz_adapters.hooks import BudgetPool, Hook, IterationLimit, TrajectoryReplay
 from jaz_adapters.hooks.defaults import limits_for_the_tree
 from jaz_adapters.hooks.dispatch import points_of
@@ -21,7 +21,8 @@ from jaz_adapters.hooks.events import InvokeEnter, Spending
 from jaz_adapters.protocol import Abilities, CodeOnlyProtocol
 
 from .recent import Recent
-from .state import Memory, Turn
+from .state import Turn, memory_of
+from .steps import history_of
 
 GRAPH_COUNTS_STEPS = 1
 """As `step_limit`, this leaves the agent's steps to its graph and the default budget at its usual size."""
@@ -48,21 +49,16 @@ def new_turn() -> Turn:
     return Turn(id=uuid.uuid4().hex, steps=0, spent=[0, 0, 0.0], hook_state={})
 
 
-def surrounding_context() -> Context:
-    """Without what a retrofitted node around the agent lends to its own invokes."""
-    return current()._replace(defaults=None)
-
-
 class TurnHooks:
     def __init__(self, hooks: Iterable[Hook]) -> None:
         self.hooks = tuple(map(_usable, hooks))
         self._charged: Recent[list[Any]] = Recent(_MOST_TURNS)
 
     @contextmanager
-    def carried(self, memory: Memory, state: Mapping[str, Any]) -> Iterator[tuple[Context, Turn]]:
+    def carried(self, state: Mapping[str, Any], call_state: Mapping[str, Any]) -> Iterator[tuple[Context, Turn]]:
         """The context for one invocation, and the turn, which is up to date once the block has ended."""
-        turn = (memory.get("turn") or new_turn()).copy()
-        context = surrounding_context()
+        turn = (memory_of(state).get("turn") or new_turn()).copy()
+        context = current()._replace(defaults=None)  # Those are for the invokes of a retrofitted node around us.
         given = [*context.hooks, *self.hooks]
         self._catch_up(turn, given)
         has_limit = any(isinstance(hook, IterationLimit) for hook in given)
@@ -70,12 +66,15 @@ class TurnHooks:
         meter = next((hook for hook in default if isinstance(hook, BudgetPool)), None) or BudgetPool()
         meter.calls, meter.tokens, meter.cost = turn["spent"]
         kept = {hook: turn["hook_state"][key] for key, hook in self._keyed() if key in turn["hook_state"]}
-        carrier = _Carrier({**kept, **state, "run_id": turn["id"]})
+        carrier = _Carrier({**kept, **call_state, "run_id": turn["id"]})
         try:
             yield context._replace(hooks=(carrier, *context.hooks, meter)), turn
+        except JazException as error:
+            error.history = history_of(state["messages"])
+            raise
         finally:
             turn["spent"] = [meter.calls, meter.tokens, meter.cost]
-            self._charged.put(turn["id"], turn["spent"])
+            self._charged.put(turn["id"], max(turn["spent"], self._charged.get(turn["id"]) or []))
         counts = ((key, carrier.state.get(hook)) for key, hook in self._keyed())
         turn["hook_state"] = {key: count for key, count in counts if isinstance(count, int)}
 
