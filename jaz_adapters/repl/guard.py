@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from ..exceptions import ForbiddenError
-from ..tools import STEP_FILE_PREFIX, original
+from ..tools import STEP_FILE_PREFIX, StandIn, original
 
 RUNTIME_NAME = "__jaz__"
 STEP_FUNCTION = "<module>"
@@ -118,8 +118,8 @@ def _checking_name(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _help(value: object) -> None:
-    value = original(value)
-    print(inspect.getdoc(value) or "No documentation.")
+    doc = value.__jaz_tool__.doc if isinstance(value, StandIn) else None
+    print(doc or inspect.getdoc(original(value)) or "No documentation.")
 
 
 def refusing(name: str, advice: str) -> Callable[..., NoReturn]:
