@@ -248,6 +248,8 @@ class Invocation:
                 notes.append(effect.text)
             elif isinstance(effect, effects.AddVariables) and binds_scope:
                 variables |= bind_all(effect.values)
+            elif isinstance(effect, effects.ReplaceInputs):
+                self.inputs, to_bind = {**self.inputs, **effect.values}, {**to_bind, **effect.values}
             elif isinstance(effect, effects.WatchWindow):
                 self.view.window.watch = effect
         abilities = Abilities(
