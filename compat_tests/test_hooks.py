@@ -48,11 +48,11 @@ TREE = {"root": "answer = invoke('child')\nreturn answer", "child": "return doub
 def test_a_hook_entered_by_with_sees_every_event_of_the_tree_in_order(host):
     with Recorder() as hook, scope(double=lambda n: 2 * n):
         host(Script(TREE))
-    start = ["invoke_enter", "llm_query_enter", "llm_query_exit", "repl_exec_enter"]
+    start = ["invoke_enter", "llm_query_enter", "llm_call", "llm_query_exit", "repl_exec_enter"]
     end = ["return", "repl_exec_exit", "invoke_exit"]
     expected = [(start, 1), ([*start, "tool_call_enter", "tool_call_exit", *end], 2), (end, 1)]
     assert [(point, event.depth) for point, event in hook.seen] == [(p, d) for points, d in expected for p in points]
-    events = dict(hook.seen[:10])
+    events = dict(hook.seen[:12])
     assert (events["tool_call_enter"].args, events["tool_call_exit"].result) == ((2,), 4)
     assert events["invoke_enter"].parent_invoke_id == hook.seen[0][1].invoke_id
     with pytest.raises(AttributeError):

@@ -41,6 +41,10 @@ class Hook:
     def on_llm_query_enter(self, event: LLMQueryEnter) -> Effects:
         return []
 
+    def on_llm_call(self, event: LLMQueryEnter) -> Effects:
+        """After `on_llm_query_enter`, if no hook stopped the query or supplied its response."""
+        return []
+
     def on_llm_query_exit(self, event: LLMQueryExit) -> Effects:
         return []
 
