@@ -10,6 +10,12 @@ def build(request):
     return request.param
 
 
+@pytest.fixture(params=KINDS[1:3], ids=lambda kind: kind.name)
+def either(request):
+    """Two that differ in both ways, for tests that are slow or are multiplied by other cases."""
+    return request.param
+
+
 @pytest.fixture
 def plain():
     return KINDS[0]

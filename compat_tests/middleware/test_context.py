@@ -41,9 +41,9 @@ def moves(requests):
     return sum(after[: len(before)] != before for before, after in pairwise(texts))
 
 
-def test_a_long_thread_stays_in_the_window_and_stays_searchable(build):
+def test_a_long_thread_stays_in_the_window_and_stays_searchable(either):
     model = Model(fetching, window=12_000)
-    chat = build(model, [fetch], [JazMiddleware()], system_prompt="Be brief.", checkpointer=InMemorySaver())
+    chat = either(model, [fetch], [JazMiddleware()], system_prompt="Be brief.", checkpointer=InMemorySaver())
     for number in range(36):
         state = chat.say(f"Fetch {number}")
     assert len(state["messages"]) == 36 * 4 and len(model.requests) == 72
@@ -83,9 +83,9 @@ def test_a_huge_result_is_previewed_and_kept_whole(build, window):
     assert model.other_requests == []
 
 
-def test_a_huge_message_and_a_huge_output_are_previewed_and_kept_whole(build):
+def test_a_huge_message_and_a_huge_output_are_previewed_and_kept_whole(either):
     model = Model([python("print(task.upper())"), python("len(task), len(messages[2].text)"), "Done."], window=10_000)
-    state = build(model, [], [JazMiddleware()]).say("x" * 70_000)
+    state = either(model, [], [JazMiddleware()]).say("x" * 70_000)
     assert outputs(state)[1] == "(70000, 70001)"
     assert "all 70,000 characters are in messages[0].text" in model.requests[0][-1].text
     assert model.other_requests == []
@@ -97,15 +97,14 @@ def test_many_large_results_at_once_fit(plain):
     assert len(model.requests) == 2
 
 
-@pytest.mark.parametrize("build", [KINDS[1], KINDS[2]], ids=lambda kind: kind.name)
-def test_an_unknown_window_is_learned_from_an_overflow(build):
+def test_an_unknown_window_is_learned_from_an_overflow(either):
     class Counting(Model):
         def _generate(self, messages, *given, **options):
             attempts.append(tokens(messages))
             return super()._generate(messages, *given, **options)
 
     attempts, model = [], Counting(fetching, refuses_over=8_000)
-    chat = build(model, [fetch], [JazMiddleware()], checkpointer=InMemorySaver())
+    chat = either(model, [fetch], [JazMiddleware()], checkpointer=InMemorySaver())
     for number in range(40):
         chat.say(f"Fetch {number}")
     assert sum(used > 8_000 for used in attempts) == 1

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -15,12 +16,14 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
-from jaz_adapters import repeatable
+from jaz_adapters import ConfigOverride, repeatable
 from jaz_adapters.exceptions import BudgetPoolExhaustedError, ConfigurationError
 from jaz_adapters.hooks import BudgetPool, ValidateREPLCode
+from jaz_adapters.repl import IsolatedREPL
 from langgraph_ext import JazMiddleware
 from langgraph_ext.middleware import python_tool
 
+from ..durable.savers import postgres_server
 from .agents import KINDS, Chat, Model, asked, obedient, outputs, python
 
 APPROVE = {"type": "approve"}
@@ -65,27 +68,27 @@ def test_workers_can_take_turns(plain, workers):
     assert pair[1].run("seen") == "[0, 1, 2, 3, 4]"
 
 
-def test_a_paused_step_does_not_change_a_variable_twice(build, workers, paid):
+def test_a_paused_step_does_not_change_a_variable_twice(either, workers, paid):
     review = HumanInTheLoopMiddleware({"pay": True})
-    chat = workers(build, review)
+    chat = workers(either, review)
     chat.run("total = 10")
     assert asked(chat.say("run:total += 1\npay(total)\ntotal += 1\npay(total)\ntotal"))
     chat.decide(APPROVE)
-    assert outputs(workers(build, review).decide(APPROVE))[-1] == "12"
+    assert outputs(workers(either, review).decide(APPROVE))[-1] == "12"
     assert paid == [11, 12]
 
 
-def test_a_pause_between_the_python_calls_of_one_message(build, pay, paid):
+def test_a_pause_between_the_python_calls_of_one_message(either, pay, paid):
     calls = [python("seen = [pay(1)]"), python("seen.append(pay(2))"), python("len(seen)")]
     middleware = [JazMiddleware(tools=["pay"]), HumanInTheLoopMiddleware({"pay": True})]
-    chat = build(Model([calls, "Done."]), [pay], middleware, checkpointer=InMemorySaver())
+    chat = either(Model([calls, "Done."]), [pay], middleware, checkpointer=InMemorySaver())
     assert asked(chat.say("Go.")) == [("pay", {"amount": 1})]
     assert asked(chat.decide(APPROVE)) == [("pay", {"amount": 2})]
     assert outputs(chat.decide(APPROVE))[-1] == "2" and paid == [1, 2]
 
 
-def test_the_user_may_speak_instead_of_answering(build, workers, paid):
-    chat = workers(build, HumanInTheLoopMiddleware({"pay": True}))
+def test_the_user_may_speak_instead_of_answering(either, workers, paid):
+    chat = workers(either, HumanInTheLoopMiddleware({"pay": True}))
     chat.run("total = 1")
     chat.say("run:total = 2\npay(total)")
     assert chat.run("total") == "1" and paid == []
@@ -155,14 +158,14 @@ def test_a_variable_is_never_rebuilt_from_different_messages(plain, workers):
     assert "could not be restored" in trimmed_after("value = messages[0].text")
 
 
-def test_a_budget_remembers_the_turn_on_another_worker(build, workers):
+def test_a_budget_remembers_the_turn_on_another_worker(either, workers):
     review = HumanInTheLoopMiddleware({"pay": True})
     here, there = BudgetPool(), BudgetPool(calls_budget=3)
-    chat = workers(build, review, hooks=[here])
+    chat = workers(either, review, hooks=[here])
     chat.say("run:invoke(task='a', n=1)\ninvoke(task='a', n=2)")
     chat.decide(APPROVE)
     with pytest.raises(BudgetPoolExhaustedError):
-        workers(build, review, hooks=[there]).decide(APPROVE)
+        workers(either, review, hooks=[there]).decide(APPROVE)
     assert (here.calls, here.tokens) == (there.calls, there.tokens) and here.calls == 3
 
 
@@ -202,10 +205,16 @@ def test_a_thread_from_a_later_release_is_refused(plain, workers):
         chat.run("1")
 
 
-@pytest.mark.parametrize("kind", ["agent", "deep-async"])
-def test_a_thread_outlives_a_kill_and_a_restart(kind, tmp_path):
+@pytest.fixture
+def address(request, tmp_path):
+    with postgres_server() if request.param == "postgres" else nullcontext(str(tmp_path / "threads.db")) as address:
+        yield address
+
+
+@pytest.mark.parametrize(("kind", "address"), [("agent", "postgres"), ("deep-async", "sqlite")], indirect=["address"])
+def test_a_thread_outlives_a_kill_and_a_restart(kind, address, tmp_path):
     def process(*requests):
-        command = [sys.executable, "-m", "compat_tests.middleware.worker", str(tmp_path), kind, *requests]
+        command = [sys.executable, "-m", "compat_tests.middleware.worker", str(tmp_path), address, kind, *requests]
         done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
         assert done.returncode in (0, -signal.SIGKILL), done.stderr
         return [json.loads(line) for line in done.stdout.splitlines()]
@@ -215,6 +224,16 @@ def test_a_thread_outlives_a_kill_and_a_restart(kind, tmp_path):
     assert process("continue", "approve", "total") == ["paused", "'paid'", "12"]
     effects = ["price tea", "child", "price rice", "child", "price honey", "pay 12"]
     assert (tmp_path / "effects").read_text().splitlines() == effects
+
+
+def test_an_isolated_repl_lasts_for_the_thread_too(plain, workers, paid):
+    review = HumanInTheLoopMiddleware({"pay": True})
+    with ConfigOverride(repl=IsolatedREPL()):
+        chat = workers(plain, review)
+        chat.run("n = len(messages)")
+        assert asked(chat.say("run:invoke(task='a', n=n), bool(messages.search('len'))"))
+        assert outputs(workers(plain, review).decide(APPROVE))[-1] == "({'paid': (2,)}, True)"
+    assert paid == [2]
 
 
 def test_pauses_under_durability_exit(plain, workers, paid):

@@ -43,10 +43,10 @@ def test_a_budget_counts_the_agents_calls_and_its_childrens(build):
     assert pool.tokens == sum(tokens(request) + 10 for request in model.requests + model.other_requests)
 
 
-def test_a_budget_stops_an_agent_that_never_runs_code(build, pay):
+def test_a_budget_stops_an_agent_that_never_runs_code(either, pay):
     model = Model(lambda messages: call("pay", amount=1))
     with pytest.raises(BudgetPoolExhaustedError) as caught:
-        build(model, [pay], [JazMiddleware(hooks=[BudgetPool(calls_budget=4)])]).say("Go.")
+        either(model, [pay], [JazMiddleware(hooks=[BudgetPool(calls_budget=4)])]).say("Go.")
     assert [entry.llm_response for entry in caught.value.history] == ["pay(amount=1)"] * 4
     assert len(model.requests) == 4 and "nearly spent" in model.requests[-1][-1].text
 
@@ -151,14 +151,14 @@ def test_callbacks_see_each_model_call_and_tool_call_once(build, pay):
     assert [path for path in found if "pay" in path] == [("tools", "python", "invoke", "step", "invoke", "step", "pay")]
 
 
-def test_a_turn_is_one_trace_through_a_pause(build, pay):
+def test_a_turn_is_one_trace_through_a_pause(either, pay):
     exporter, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     middleware = [
         JazMiddleware(tools=["pay"], hooks=[OTelTracing(tracer_provider=provider)]),
         HumanInTheLoopMiddleware({"pay": True}),
     ]
-    chat = build(Model(obedient, child="return 1"), [pay], middleware, checkpointer=InMemorySaver())
+    chat = either(Model(obedient, child="return 1"), [pay], middleware, checkpointer=InMemorySaver())
     chat.say("run:invoke(task='a')\npay(1)")
     chat.decide({"type": "approve"})
     spans = exporter.get_finished_spans()

@@ -35,10 +35,10 @@ def test_variables_last_from_call_to_call(build, saver):
     assert not [key for key in state if "jaz" in key]
 
 
-def test_with_no_checkpointer_the_repl_ends_with_the_run(build, monkeypatch):
+def test_with_no_checkpointer_the_repl_ends_with_the_run(either, monkeypatch):
     made, init = [], repl.Repl.__init__
     monkeypatch.setattr(repl.Repl, "__init__", lambda self, agent: made.append(weakref.ref(self)) or init(self, agent))
-    chat = build(Model(obedient), [], [JazMiddleware()])
+    chat = either(Model(obedient), [], [JazMiddleware()])
     chat.run("secret = 1")
     assert "NameError" in chat.run("print(secret)")
     gc.collect()
@@ -99,11 +99,11 @@ def test_no_step_ends_the_agents_turn(plain, saver, code, shown, status):
 
 
 @both_savers
-def test_python_calls_of_one_message_run_in_order(build, saver):
+def test_python_calls_of_one_message_run_in_order(either, saver):
     calls = [python("import time\ntime.sleep(0.05)\nseen = [1]"), call("weather", city="Oslo")]
     calls += [python("seen.append(2)"), python("print(seen)")]
     model = Model([calls, "Done."])
-    state = build(model, [weather], [JazMiddleware()], checkpointer=saver()).say("Go.")
+    state = either(model, [weather], [JazMiddleware()], checkpointer=saver()).say("Go.")
     assert outputs(state) == ["(no output)", "Hail in Oslo.", "(no output)", "[1, 2]"]
     assert len(model.requests) == 2
 
@@ -119,9 +119,9 @@ def test_runs_at_the_same_time_share_nothing(plain, saver):
     assert [outputs(state)[-1] for state in states] == names
 
 
-def test_no_thread_is_held_between_calls(build):
+def test_no_thread_is_held_between_calls(either):
     before = set(threading.enumerate())
-    chat = build(Model(obedient, child="return 1"), [], [JazMiddleware()], checkpointer=InMemorySaver())
+    chat = either(Model(obedient, child="return 1"), [], [JazMiddleware()], checkpointer=InMemorySaver())
     assert chat.run("invoke_all([dict(task='a')] * 3)") == "[1, 1, 1]"
     left = [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("jaz")]
     for thread in left:

@@ -126,14 +126,14 @@ def test_the_tools_methods_do_not_walk_around_approval(plain, pay, paid):
     assert outputs(chat.decide(APPROVE)) == ["{'paid': (1,)}"]
 
 
-def test_each_answer_reaches_its_own_call_in_parallel_grandchildren(build, beside, pay, paid):
+def test_each_answer_reaches_its_own_call_in_parallel_grandchildren(either, beside, pay, paid):
     def child(shown):
         if "Task: outer" in shown:
             return "value = invoke(task='inner', n=n)\nreturn value"
         return "try:\n    return pay(n)['paid'][0]\nexcept Exception:\n    return 0"
 
     model = Model(obedient, child=child)
-    chat = build(model, [pay], beside(HumanInTheLoopMiddleware({"pay": True})), checkpointer=InMemorySaver())
+    chat = either(model, [pay], beside(HumanInTheLoopMiddleware({"pay": True})), checkpointer=InMemorySaver())
     state, questions = chat.say("run:invoke_all([dict(task='outer', n=n) for n in range(1, 5)])"), []
     while waiting := asked(state):
         questions.append(amount := waiting[0][1]["amount"])
@@ -150,10 +150,10 @@ def test_a_limit_counts_calls_from_code_and_from_the_model_alike(build, beside, 
     assert [output.count("limit exceeded") for output in outputs(state)] == [0, 2, 1]
 
 
-def test_a_limit_holds_for_parallel_children_and_later_turns(build, beside, pay, paid):
+def test_a_limit_holds_for_parallel_children_and_later_turns(either, beside, pay, paid):
     model = Model(obedient, child="try:\n    pay(n)\nexcept Exception:\n    pass\nreturn n")
     limit = ToolCallLimitMiddleware(tool_name="pay", thread_limit=5)
-    chat = build(model, [pay], beside(limit), checkpointer=InMemorySaver())
+    chat = either(model, [pay], beside(limit), checkpointer=InMemorySaver())
     chat.run("invoke_all([dict(task='a', n=n) for n in range(12)])")
     assert "limit exceeded" in chat.run("pay(1)")
     assert len(paid) == 5
@@ -174,17 +174,17 @@ def test_a_call_that_paused_is_counted_once(plain, pay, paid, mode, order):
     assert len(paid) == len(set(paid)) == 6
 
 
-def test_code_cannot_catch_a_limit_that_raises(build, beside, pay, paid):
+def test_code_cannot_catch_a_limit_that_raises(either, beside, pay, paid):
     limit = ToolCallLimitMiddleware(tool_name="pay", run_limit=2, exit_behavior="error")
     with pytest.raises(ToolCallLimitExceededError):
-        build(Model(obedient), [pay], beside(limit)).run(TRY_TO_PAY)
+        either(Model(obedient), [pay], beside(limit)).run(TRY_TO_PAY)
     assert paid == [1, 2]
 
 
-def test_a_limit_can_end_the_run(build, beside, pay, paid):
+def test_a_limit_can_end_the_run(either, beside, pay, paid):
     model = Model(obedient)
     limit = ToolCallLimitMiddleware(tool_name="pay", run_limit=2, exit_behavior="end")
-    chat = build(model, [pay], beside(limit), checkpointer=InMemorySaver())
+    chat = either(model, [pay], beside(limit), checkpointer=InMemorySaver())
     assert "call limit reached" in chat.say(f"run:{TRY_TO_PAY}")["messages"][-1].text
     assert paid == [1, 2] and len(model.requests) == 1
     assert chat.run("pay(7)") == "{'paid': (7,)}"
@@ -210,14 +210,14 @@ class Wrapper(AgentMiddleware):
         return self.refusal(request) or await handler(request)
 
 
-def test_wrappers_run_in_their_order(build, beside, pay, paid):
+def test_wrappers_run_in_their_order(either, beside, pay, paid):
     log = []
-    output = build(Model(obedient), [pay], beside(Wrapper("a", log), Wrapper("b", log))).run(TRY_TO_PAY)
+    output = either(Model(obedient), [pay], beside(Wrapper("a", log), Wrapper("b", log))).run(TRY_TO_PAY)
     assert output == "Not two." and paid == [1, 3, 4]
     assert "".join(name for name, tool in log if tool == "pay") == "abaabab"
 
 
-def test_a_retry_reruns_the_tool_alone(build, beside):
+def test_a_retry_reruns_the_tool_alone(either, beside):
     attempts = []
 
     def pay(amount: int) -> tuple:
@@ -227,16 +227,16 @@ def test_a_retry_reruns_the_tool_alone(build, beside):
             raise ConnectionError("busy")
         return (amount,)
 
-    assert build(Model(obedient), [pay], beside(ToolRetryMiddleware(initial_delay=0))).run("pay(1)") == "(1,)"
+    assert either(Model(obedient), [pay], beside(ToolRetryMiddleware(initial_delay=0))).run("pay(1)") == "(1,)"
     assert attempts == [1, 1, 1]
 
 
-def test_code_never_sees_what_was_redacted(build, beside):
+def test_code_never_sees_what_was_redacted(either, beside):
     def pay(amount: int) -> dict:
         """Pay."""
         return {"to": "ada@example.com", "amount": amount}
 
-    chat = build(Model(obedient), [pay], beside(PIIMiddleware("email", apply_to_tool_results=True)))
+    chat = either(Model(obedient), [pay], beside(PIIMiddleware("email", apply_to_tool_results=True)))
     assert chat.run("receipt = pay(1)\nreceipt['to'].replace('@', ' '), receipt['amount']") == "('[REDACTED_EMAIL]', 1)"
 
 
@@ -251,9 +251,26 @@ def test_a_hook_that_replaces_the_message_stops_the_call(plain, beside, pay, pai
     assert paid == []
 
 
-def test_calls_from_code_are_no_model_calls_no_graph_steps_and_no_messages(build, beside, pay, paid):
+def test_a_hook_that_only_adds_a_remark_does_not_stop_the_call(plain, beside, pay):
+    @after_model
+    def audit(state, runtime):
+        if any(one["name"] == "pay" for one in state["messages"][-1].tool_calls):
+            return {"messages": [("system", "Audited.")]}
+
+    assert plain(Model(obedient), [pay], beside(audit)).run("pay(1)") == "{'paid': (1,)}"
+
+
+def test_a_tool_that_steers_the_graph_says_that_it_cannot(plain):
+    def leave() -> Command:
+        """Go to the sales team."""
+        return Command(goto="sales", graph=Command.PARENT)
+
+    assert "Call it directly" in plain(Model(obedient), [leave], [JazMiddleware(tools=["leave"])]).run("leave()")
+
+
+def test_calls_from_code_are_no_model_calls_no_graph_steps_and_no_messages(either, beside, pay, paid):
     model = Model(obedient)
-    chat = build(model, [pay], beside(ModelCallLimitMiddleware(run_limit=2, exit_behavior="error")))
+    chat = either(model, [pay], beside(ModelCallLimitMiddleware(run_limit=2, exit_behavior="error")))
     state = chat.say("run:len([pay(n) for n in range(40)])", recursion_limit=15)
     assert [message.type for message in state["messages"]] == ["human", "ai", "tool", "ai"]
     assert len(paid) == 40 and len(model.requests) == 2

@@ -1,4 +1,4 @@
-"""One process's share of a thread: python -m compat_tests.middleware.worker FOLDER KIND REQUEST..."""
+"""One process's share of a thread: python -m compat_tests.middleware.worker FOLDER SAVER KIND REQUEST..."""
 
 import asyncio
 import json
@@ -8,19 +8,18 @@ import sys
 from pathlib import Path
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.types import Command
 
 from langgraph_ext import JazMiddleware
 
+from ..durable.savers import saver_at
 from .agents import Kind, Model, obedient, outputs
 
 CONFIG = {"configurable": {"thread_id": "one"}}
 GIVEN = {"continue": None, "approve": Command(resume={"decisions": [{"type": "approve"}]})}
 
 
-def main(folder, kind, requests):
+def main(folder, address, kind, requests):
     def log(line):
         with (folder / "effects").open("a") as file:
             print(line, file=file)
@@ -50,18 +49,17 @@ def main(folder, kind, requests):
         print(json.dumps("paused" if "__interrupt__" in state else outputs(state)[-1]), flush=True)
 
     async def serve():
-        async with AsyncSqliteSaver.from_conn_string(path) as saver:
+        async with saver_at(address, is_async=True) as saver:
             for given in inputs:
                 report(await graph(saver).ainvoke(given, CONFIG))
 
-    path = str(folder / "threads.db")
     inputs = [GIVEN.get(request, {"messages": [f"run:{request}"]}) for request in requests]
     if kind.is_async:
         return asyncio.run(serve())
-    with SqliteSaver.from_conn_string(path) as saver:
+    with saver_at(address) as saver:
         for given in inputs:
             report(graph(saver).invoke(given, CONFIG))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Kind(sys.argv[2]), sys.argv[3:])
+    main(Path(sys.argv[1]), sys.argv[2], Kind(sys.argv[3]), sys.argv[4:])

@@ -68,14 +68,13 @@ class Gate:
             if self.ending is not None:
                 raise ToolException(self.ending)
             draft, exchange = self._review(call)
-        answer = next((message for message in exchange if isinstance(message, ToolMessage)), None)
-        if answer is None and self.ending is None and draft.state.get("jump_to") != "model":
-            asking = exchange[-1] if exchange else None
-            if isinstance(asking, AIMessage) and [one["id"] for one in asking.tool_calls] == [call_id]:
-                return self._execute(tool, asking, draft.branch())
-        if answer is None:
-            raise ToolException(self.ending or (exchange and exchange[-1].text) or _WITHHELD)
-        return _value_of(answer, native.Original(), tool)[0]
+        if answer := _answer_to(call_id, exchange):
+            return _value_of(answer, native.Original(), tool)[0]
+        asking = next((message for message in reversed(exchange) if isinstance(message, AIMessage)), AIMessage(""))
+        is_still_asked = [one["id"] for one in asking.tool_calls] == [call_id]
+        if not is_still_asked or draft.state.get("jump_to") in ("model", "end"):
+            raise ToolException(self.ending or asking.text or _WITHHELD)
+        return self._execute(tool, asking, draft.branch())
 
     def _review(self, call: ToolCall) -> tuple[Draft, list[BaseMessage]]:
         name = f"{_NOTE}{call['id']} reviewed"
@@ -124,7 +123,7 @@ class Gate:
             for key, value in (write for output in outputs for write in _writes_of(output)):
                 if key == "messages":
                     messages = _as_messages(value)
-                    answer = next((one for one in messages if getattr(one, "tool_call_id", None) == call_id), answer)
+                    answer = _answer_to(call_id, messages) or answer
                     value = [one for one in messages if one is not answer and one.id != asking.id]
                 if key != "messages" or value:
                     draft.write([(key, value)])
@@ -174,6 +173,10 @@ class Gate:
         self.draft.write(change.writes)
         self.remarks += filter(None, [change.remark])
         self.ending = self.ending or change.ending
+
+
+def _answer_to(call_id: str | None, messages: Iterable[BaseMessage]) -> ToolMessage | None:
+    return next((one for one in messages if isinstance(one, ToolMessage) and one.tool_call_id == call_id), None)
 
 
 def _value_of(answer: ToolMessage, original: native.Original, tool: BaseTool) -> tuple[Any, str]:
