@@ -106,7 +106,7 @@ class LocalLLM(BaseLLM):
         from transformers import DynamicCache
 
         def shared(earlier: _Conversation) -> int:
-            return len(os.path.commonprefix([earlier.tokens, prompt[:-1]]))  # noqa: RUF071
+            return len(os.path.commonprefix([earlier.tokens, prompt[:-1]]))
 
         cache = DynamicCache()
         best = max(self._recent, key=shared, default=None)
@@ -128,7 +128,7 @@ class LocalLLM(BaseLLM):
             for part in torch.tensor([unread]).split(_TOKENS_AT_ONCE, dim=1):
                 if run := current().run:
                     run.check()
-                logits = self._network(part, past_key_values=cache, use_cache=True, logits_to_keep=1).logits
+                logits = self._network(part, cache=cache, use_cache=True, logits_to_keep=1).logits
         return int(logits[0, -1].argmax())
 
 

@@ -11,6 +11,8 @@ from .base import Abilities, BaseProtocol, Reply
 from .parse import parse_reply
 from .preview import describe, is_callable_input
 
+_SEARCH_OUTPUT = ("[#", "[search: no hits for")
+
 
 class CodeOnlyProtocol(BaseProtocol):
     """`max_input_length` bounds the inputs' text in the first message, and `max_output_length` one step's output.
@@ -46,6 +48,8 @@ class CodeOnlyProtocol(BaseProtocol):
         room = min(room, self.max_input_length)
         shown = {name: value for name, value in scope.items() if not is_callable_input(value)}
         shown |= {name: value for name, value in inputs.items() if not isinstance(value, History) or value}
+        if isinstance(shown.get("prev_history"), History):
+            notes = [*notes, prompt.RECALL]
         task = shown.get("task")
         ending = []
         if isinstance(task, str):
@@ -61,7 +65,9 @@ class CodeOnlyProtocol(BaseProtocol):
     def observation(self, output: str, room: int) -> str:
         if not output or output.isspace():
             return "(no output)"
-        return cut_middle(output, min(room, self.max_output_length))
+        shown = cut_middle(output, min(room, self.max_output_length))
+        # Without a cue, a small model answers what a search found by searching again.
+        return f"{shown.rstrip()}\n{prompt.AFTER_PASSAGES}" if shown.startswith(_SEARCH_OUTPUT) else shown
 
 
 def _task(task: str, room: int) -> str:

@@ -1,33 +1,56 @@
-"""The text of the fixed prompt. With one tool, the first request must stay within 650 tokens."""
+"""The text of the fixed prompt. With one tool, the first request must stay within 650 tokens.
+
+A small model copies the examples far more than it follows the rules. So they are few, and none uses a tool or a
+history that the task may lack. After a change, run `make demo` and the `tasks` study's development half.
+"""
 
 RULES = """\
-You solve a task by writing Python in a REPL. Reply with code only. It runs, you see what it printed, and you \
-reply again. Variables last between steps.
-- Work in small steps. Print to look at data before you rely on it.
+You solve a task by writing Python in a REPL. Reply with one block of code. It runs, you see what it printed, and \
+you reply again. Variables last between steps.
+- Work in small steps. Compute with code, but print text and read it yourself.
 - The inputs are already variables. Use them by name; never retype their contents.
-- `return value` gives your answer and ends the task. Return only when you are done.
+- `return value` gives your answer and ends the task. Return only when you are done, and never guess.
 - {repl}"""
 
 HISTORY = """\
-- `task` is a variable too. `__history__` lists your steps; `__history__.search("word")` finds text in them."""
+- `task` is a variable too. `__history__.search("word")` finds text in your earlier steps."""
 
 DELEGATION = """\
-- Delegate a part that needs reading, judgement or many steps: `invoke(task="...", name=value)` returns a fresh \
-helper's answer. It sees only what you pass, and the tools below. \
-`invoke_all([dict(task=...), ...])` runs many at once."""
+- Delegate a part that needs much reading or many steps: `invoke(task="...", name=value)` returns the answer of a \
+helper, who sees only what you pass, and the tools. `invoke_all([dict(task=...), ...])` runs many at once."""
 
 EXAMPLES = """\
-Examples of replies:
+Examples:
 
-Task: How many words does `essay` have?
-return len(essay.split())
+Task: What do the red `parcels` weigh, in grams?
+```python
+kg = sum(parcel["kg"] for parcel in parcels if parcel["colour"] == "red")
+return 1000 * kg
+```
 
-Task: Which line of `notes` mentions the dentist?
-print([line for line in notes.splitlines() if "dentist" in line][:5])"""
+Task: Who won the race, according to `news`?
+```python
+lines = [line for line in news.splitlines() if "race" in line]
+print(lines)
+```
+It printed:
+['The boat race went to Leeds, ahead of York.']
+```python
+return "Leeds"
+```"""
 
+# Not `return invoke(...)`, which would be a hand-over.
 DELEGATION_EXAMPLE = """\
-Task: Have a helper translate `letter` into French.
-french = invoke(task="Translate letter into French.", letter=letter)
-return french"""
+Task: Ask a helper to translate `letter`.
+```python
+answer = invoke(task="Translate `letter`.", letter=letter)
+return answer
+```"""
 
-TOOLS = "Tools, which every step can call:"
+TOOLS = "Tools, already defined:"
+
+RECALL = """\
+If the task needs something from earlier, start with print(prev_history.search("...")), using a keyword from the \
+task."""
+
+AFTER_PASSAGES = """(If this holds the task's final answer, read it and reply: return "...")"""

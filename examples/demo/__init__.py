@@ -1,0 +1,1 @@
+"""A real model at work through JazAgent and LangGraph, with its answers checked."""
