@@ -189,3 +189,10 @@ def test_a_real_client_streams_its_reply_and_recovers_from_an_overflow(build, se
     refused, answered = server.bodies
     assert len(answered["messages"]) < len(refused["messages"]) == 81
     assert answered["tools"][0]["function"]["name"] == "python"
+
+
+def test_deep_agents_general_subagent_pays_for_no_summary_either():
+    errand = call("task", description="Audit.", subagent_type="general-purpose")
+    model = Model([errand, *(call("fetch", number=n) for n in range(36)), "Audited.", "Done."], window=12_000)
+    assert outputs(KINDS[2](model, [fetch], [JazMiddleware(tools=["task"])]).say("Go.")) == ["Audited."]
+    assert model.other_requests == [] and "left the context window" in model.requests[-2][1].text
