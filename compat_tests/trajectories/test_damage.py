@@ -11,15 +11,17 @@ import pytest
 
 from jaz_adapters.cli import main
 from jaz_adapters.exceptions import TrajectoryError
-from jaz_adapters.hooks import Hook
+from jaz_adapters.hooks import Hook, IterationLimit
 from jaz_adapters.hooks.trajectory import TrajectoryRecorder, TrajectoryReplay
 from jaz_adapters.hooks.trajectory import file as recording_file
+from jaz_adapters.llm import MockLLM
 
 from ..scripted import Script
 from .runs import TREE_RESULT, double, no_model, replies, run, valid
 
 STORED = Path(__file__).with_name("format_1.json")
 KILLED = Path(__file__).with_name("format_1_killed.json")
+journal_of = recording_file.journal_of
 
 RESUMING = """
 import sys, time
@@ -40,12 +42,13 @@ print(invoke(TrajectoryReplay(sys.argv[1], missing_ok=True), TrajectoryRecorder(
 
 
 def test_a_run_killed_again_and_again_repeats_only_the_calls_in_flight(path):
-    chance, calls, kills = random.Random(0), 0, 6
+    chance, calls, kills = random.Random(0), 0, 4
     for _ in range(kills):
         with subprocess.Popen([sys.executable, "-c", RESUMING, path], stdout=subprocess.PIPE, text=True) as process:
-            lines = [process.stdout.readline() for _ in range(chance.randint(1, 12))]
+            lines = [process.stdout.readline() for _ in range(chance.randint(1, 30))]
             process.send_signal(signal.SIGKILL)
             calls += [*lines, *process.stdout].count("call\n")
+        assert valid(path)["extra"]["title"] == "root"
         assert main(["view", str(path)]) == 0
     *lines, total = subprocess.check_output([sys.executable, "-c", RESUMING, path], text=True).split()
     assert int(total) == sum(range(80))
@@ -53,43 +56,86 @@ def test_a_run_killed_again_and_again_repeats_only_the_calls_in_flight(path):
     assert (len(replies(valid(path))), len(valid(path)["subagent_trajectories"])) == (81, 80)
 
 
-def test_a_journal_torn_anywhere_replays_every_reply_that_it_holds_whole(path):
-    class Snapshot(Hook):
-        def on_invoke_exit(self, event):
-            self.content = path.read_bytes()
+def test_a_short_run_is_whole_and_valid_at_every_step(path):
+    script = ["a = look()", "b = invoke('leaf', look=look)", "return look()", "return a, b, look()"]
 
-    script, snapshot = ["print('é')", "print(2)", "return 3"], Snapshot()
+    def look():
+        root = valid(path)
+        return len(replies(root)) + len(root.get("subagent_trajectories", []))
+
+    assert run(Script(script), TrajectoryRecorder(path), look=look) == (1, 3, 4)
+
+
+def test_a_long_run_is_valid_throughout_at_linear_cost(path, monkeypatch):
+    monkeypatch.setattr(recording_file, "_ALLOWED_A_SECOND", 0)
+    sizes, held = set(), []
+
+    def model(messages):
+        sizes.add(path.stat().st_size)
+        if len(messages) % 500 == 0:
+            held.append(len(replies(valid(path))) / (len(messages) / 2))
+        return "print('x' * 500)" if len(messages) < 2_000 else "return 1"
+
+    run(MockLLM(model), TrajectoryRecorder(path), IterationLimit(2_000))
+    assert len(held) == 4 and min(held) > 0.7
+    assert sum(sizes) < 6 * path.stat().st_size
+
+
+class Snapshot(Hook):
+    """The two files as a kill would leave them, just before the run ends."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def on_invoke_exit(self, event):
+        self.document, self.journal = self.path.read_bytes(), journal_of(self.path).read_bytes()
+
+    def restore(self):
+        self.path.write_bytes(self.document)
+        journal_of(self.path).write_bytes(self.journal)
+
+
+def test_a_journal_torn_anywhere_replays_every_reply_that_it_holds_whole(path, only_the_journal):
+    script, snapshot = ["print('é')", "print(2)", "return 3"], Snapshot(path)
     run(Script(script), snapshot, TrajectoryRecorder(path))
-    content = snapshot.content
-    for end in range(content.index(b"\x1e"), len(content), 29):
-        path.write_bytes(content[:end])
-        whole = sum(
-            b'"source": "agent"' in record and record.endswith(b"\n") for record in content[: end + 1].split(b"\x1e")
-        )
+    snapshot.restore()
+    for end in range(0, len(snapshot.journal), 29):
+        journal_of(path).write_bytes(snapshot.journal[:end])
+        records = snapshot.journal[: end + 1].split(b"\x1e")
+        whole = sum(b'"source": "agent"' in record and record.endswith(b"\n") for record in records)
         replay = TrajectoryReplay(path)
         assert run(Script(script[whole:]), replay) == 3
         assert replay.replayed == whole
 
 
-def test_a_kill_while_a_further_root_is_folded_in_loses_nothing(path, monkeypatch):
-    recorder, seen, make_record = TrajectoryRecorder(path), [], recording_file._record
-
-    def spy(change):
-        seen[:] = path.read_bytes(), change, make_record(change)
-        return seen[2]
-
-    monkeypatch.setattr(recording_file, "_record", spy)
-    for n in range(3):
-        run(Script([f"return 'é{n}'"]), recorder, n=n)
-    before, change, record = seen
-    start, patch = change["overwrite_from"], change["text"].encode()
-    announced = before.ljust(start + len(patch)) + record
-    states = [announced[:end] for end in range(len(before), len(announced), 211)]
-    states += [announced[:start] + patch[:n] + announced[start + n :] for n in (*range(0, len(patch), 211), len(patch))]
-    for state in states:
+@pytest.mark.parametrize("roots", [1, 2, 4])
+def test_a_kill_while_the_journal_is_folded_in_loses_and_repeats_nothing(path, only_the_journal, roots):
+    recorder, snapshot = TrajectoryRecorder(path), Snapshot(path)
+    for n in range(roots):
+        run(Script([f"return 'é{n}'"]), snapshot, recorder, n=n)
+    after = path.read_bytes()
+    snapshot.restore()
+    torn = range(0, len(after), 211) if roots > 2 else ()  # Only a further root is written in place.
+    for state in [snapshot.document, *(after[:end] + snapshot.document[end:] for end in torn), after]:
         path.write_bytes(state)
         with TrajectoryReplay(path):
-            assert [run(no_model(), n=n) for n in range(3)] == ["é0", "é1", "é2"]
+            assert [run(no_model(), n=n) for n in range(roots)] == [f"é{n}" for n in range(roots)]
+            assert run(Script(["return 'live'"]), n=roots - 1) == "live"
+
+
+def test_a_killed_run_is_moved_aside_with_its_journal(path, only_the_journal):
+    snapshot = Snapshot(path)
+    run(Script(["return 'killed'"]), snapshot, TrajectoryRecorder(path))
+    snapshot.restore()
+    run(Script(["return 'new'"]), TrajectoryRecorder(path))
+    assert [run(no_model(), TrajectoryReplay(file)) for file in (path.with_stem("run.1"), path)] == ["killed", "new"]
+
+
+def test_a_damaged_journal_is_named(path):
+    path.write_bytes(KILLED.read_bytes())
+    journal_of(path).write_bytes(journal_of(KILLED).read_bytes().replace(b'"step": {', b'"step": ', 1))
+    with pytest.raises(TrajectoryError, match="record 2 of its journal"):
+        TrajectoryReplay(path)
 
 
 def test_the_stored_journal_of_the_first_format_still_replays():
@@ -125,7 +171,6 @@ BAD_FILES = {
     "step 3 is missing": lambda: edited(lambda d: d["steps"].pop(2)),
     "does not start with its inputs": lambda: edited(lambda d: d["subagent_trajectories"][0].update(steps=[])),
     "two trajectories": lambda: edited(lambda d: d["subagent_trajectories"].append(d["subagent_trajectories"][0])),
-    "of its journal": lambda: KILLED.read_bytes().replace(b'"step": {', b'"step": ', 1),
 }
 
 

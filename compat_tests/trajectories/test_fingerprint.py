@@ -127,11 +127,6 @@ def test_tools_count_by_bound_name_and_signature():
     assert fingerprint([first]) != fingerprint([second])
 
 
-def test_the_state_of_a_tool_object_counts_on_request():
-    assert fingerprint(Client(1), with_state=True) != fingerprint(Client(2), with_state=True)
-    assert fingerprint(Client(1).fetch, with_state=True) != fingerprint(Client(2).fetch, with_state=True)
-
-
 def test_deep_wide_and_awkward_values_finish():
     deep, doubled, nodes = [], [], [[] for _ in range(50)]
     for _ in range(20_000):

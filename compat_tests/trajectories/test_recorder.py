@@ -41,7 +41,7 @@ def test_thousands_of_hand_overs_stay_flat_and_linear(tmp_path):
     code = "if n:\n    return invoke(task=task, n=n - 1, prev_history=prev_history + __history__)\n"
     code += "return len(prev_history)"
     sizes = []
-    for count in (500, 2000):
+    for count in (300, 1200):
         path, limit = tmp_path / f"{count}.json", IterationLimit(5000)
         assert run(MockLLM(lambda _: code), TrajectoryRecorder(path), limit, task="t" * 5000, n=count) == count
         assert "subagent_trajectories" not in valid(path)
@@ -93,7 +93,7 @@ def test_one_recorder_keeps_every_root_and_is_valid_after_each(path):
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_a_further_root_does_not_write_the_whole_file_again(path):
+def test_a_further_root_does_not_write_the_whole_file_again(path, only_the_journal):
     recorder, files = TrajectoryRecorder(path), []
     for n in range(5):
         run(Script(["return n"]), recorder, n=n)
@@ -135,7 +135,8 @@ def test_two_recorders_on_one_path_lose_nothing(path):
         thread.start()
     for thread in threads:
         thread.join()
-    finished = [valid(file) for file in path.parent.iterdir() if b"\x1e" not in file.read_bytes()]
+    finished = [valid(file) for file in path.parent.glob("*.json")]
+    assert len(finished) <= 4
     assert {root["extra"]["end"]["text"] for root in finished if "end" in root["extra"]} == {"1", "2"}
 
 

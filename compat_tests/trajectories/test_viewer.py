@@ -79,8 +79,8 @@ def test_a_killed_run_shows_as_unfinished(view):
     expect(view(STORED.with_name("format_1_killed.json")).locator("#facts .badge")).to_have_text("unfinished")
 
 
-def test_a_run_killed_before_its_first_record_opens(view, path):
-    path.write_bytes(STORED.with_name("format_1_killed.json").read_bytes().partition(b"\x1e")[0])
+def test_a_recording_with_no_invoke_opens(view, path):
+    shutil.copy(STORED.with_name("format_1_killed.json"), path)
     expect(view(path).locator("#title")).to_contain_text("no invoke yet")
 
 

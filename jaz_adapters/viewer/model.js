@@ -76,7 +76,7 @@ function joined(...parts) {
 function stepName(step) {
   if (step.kind === "reply") return step.purpose === "step" ? `Step ${step.number}` : `Model call: ${step.purpose}`;
   if (step.kind === "hand_over") return `Hand-over ${step.number}, by the ${step.by}`;
-  if (step.kind === "end") return step.invoke.status === "raised" ? "Raised" : "Returned";
+  if (step.kind === "end") return { raised: "Raised", paused: "Paused", returned: "Returned" }[step.invoke.status];
   return step.kind === "prompt" ? "System prompt" : "Inputs";
 }
 

@@ -1,7 +1,8 @@
-"""The file of a recording. At every moment it is an ATIF document, followed by a journal while a run is under way.
+"""The files of a recording: an ATIF document, and beside it a journal of the changes that the document lacks.
 
-- Each change is one appended record, so a kill can tear only the last.
-- When the run ends, the journal is folded into the document. A further root costs only its own size.
+- The document is replaced whole, as often as a budget of bytes allows, and always when the run ends.
+- In between, each change is one record appended to the journal, so a kill can tear only the last.
+- A further root is added in place, and costs only its own size.
 - What was at the path before is moved aside, never overwritten.
 """
 
@@ -11,14 +12,42 @@ import itertools
 import json
 import os
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+from zlib import crc32
 
 from .recording import RECORD_MARK, Recording, Totals, collection, final_metrics
 
+# The bytes that may be written to keep the document current. Each term is linear in the run.
+_ALLOWED_AT_FIRST = 1_000_000
+_ALLOWED_A_SECOND = 250_000
+_ALLOWED_A_JOURNAL_BYTE = 3
+_COST_OF_A_FILE = 10_000
+
+_WORTH_SYNCING = 100_000
+
 _replacing = threading.Lock()
+
+
+def journal_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.journal")
+
+
+def content_of(path: Path) -> bytes:
+    """The document, followed by the records of its journal. A journal that follows another document is left out."""
+    journal = b""
+    with suppress(FileNotFoundError):  # It is read first, because it is removed last.
+        journal = journal_of(path.resolve()).read_bytes()
+    document = path.read_bytes()
+    header, _, records = journal.partition(b"\n")
+    with suppress(ValueError, KeyError, TypeError):
+        follows = json.loads(header[1:])
+        if crc32(body := document[: follows["size"]]) == follows["crc32"]:
+            return body + str.encode(follows["ending"]) + records
+    return document
 
 
 class RecordingFile:
@@ -30,50 +59,58 @@ class RecordingFile:
         self._earlier = earlier
         self._journal: BinaryIO | None = None
         self._stamp: object = ()
-        self._has_changes = False
+        self._is_under_way = False
+        self._is_behind = RECORD_MARK.encode() in earlier
+        self._allowance = _ALLOWED_AT_FIRST
+        self._began = time.monotonic()
         self._roots: dict[str, tuple[bytes, Totals]] = {}
         """Each root as JSON, until it changes."""
         self._totals = Totals()
         self._count = 0
-        self._tail: int | None = None
-        """Where a further root can go. None while the document needs writing again as a whole."""
+        self._can_add_roots = False
+        # Of the document up to its ending, which is all that adding a root overwrites.
+        self._size = self._crc = 0
+        self._ending = b""
 
     def write(self, change: Mapping[str, Any]) -> None:
-        if self._journal is None:
-            if not self._is_as_left():
-                self._rewrite()
-            self._journal = self._path.open("ab")
-        journal = self._journal
         self.recording.apply(change)
-        self._has_changes = True
-        if "id" in change and self._roots.pop(self.recording.root_of[change["id"]], None) is not None:
-            self._tail = None
+        root = self.recording.root_of[change["id"] if "id" in change else change["begin"]["trajectory_id"]]
+        if self._roots.pop(root, None) is not None:
+            self._can_add_roots = False
+        record = _record(change)
+        self._allowance += _ALLOWED_A_JOURNAL_BYTE * len(record)
+        is_first, self._is_under_way, self._is_behind = not self._is_under_way, True, True
+        allowed = self._allowance + (time.monotonic() - self._began) * _ALLOWED_A_SECOND
+        is_due = allowed > self._size + _COST_OF_A_FILE
         try:
-            journal.write(_record(change))
-            journal.flush()
+            if self._journal is not None and not is_due:
+                self._append(record)
+            elif self._is_as_left():
+                if is_due:
+                    self._rewrite()
+                else:
+                    self._append(record)
+            elif is_first or not self._stamp or not self._path.exists():
+                self._rewrite()
+            # Otherwise another recorder has taken the path, and it keeps it until this run ends.
         except BaseException:
-            # Nothing may follow a torn record: the next change starts a new file.
-            self._journal, self._stamp = None, ()
-            with suppress(OSError):
-                journal.close()
+            # Nothing may follow a torn or missing record: the next change starts a new file.
+            self._stamp = ()
+            self._close_journal()
             raise
 
     def finish(self) -> None:
-        if self._journal is not None:
-            self._stamp = _stamp(os.fstat(self._journal.fileno()))
-            self._journal.close()
-            self._journal = None
-        if not self._has_changes:
-            return
-        if self._tail is not None and self._is_as_left():
-            self._add_roots(self._tail)
-        else:
+        self._is_under_way = False
+        self._close_journal()
+        if self._is_behind and self._can_add_roots and self._is_as_left():
+            self._add_roots()
+        elif self._is_behind:
             self._rewrite()
-        self._has_changes = False
 
     def keep_copy(self) -> None:
         """Before a change that drops steps."""
-        _keep_aside(self._path, self._document()[0])
+        body, ending, _ = self._document()
+        _keep_aside(self._path, body + ending)
 
     def _is_as_left(self) -> bool:
         return self._path.exists() and _stamp(self._path.stat()) == self._stamp
@@ -84,57 +121,72 @@ class RecordingFile:
             self._roots[root] = _json(trajectory), totals
         return self._roots[root]
 
-    def _document(self) -> tuple[bytes, Totals]:
+    def _document(self) -> tuple[bytes, bytes, Totals]:
+        """Its body and its ending. A further root goes between the two."""
         roots, totals = list(map(self._root, self.recording.children[None])), Totals()
         for _, usage in roots:
             totals.update(usage)
         if len(roots) == 1:
-            return roots[0][0] + b"\n", totals
+            return roots[0][0] + b"\n", b"", totals
         head = _json(collection()).removesuffix(b"}") + b', "subagent_trajectories": [\n'
-        return head + b",\n".join(text for text, _ in roots) + _ending(totals), totals
+        return head + b",\n".join(text for text, _ in roots), _ending(totals), totals
+
+    def _append(self, record: bytes) -> None:
+        if self._journal is None:
+            journal_of(self._path).unlink(missing_ok=True)
+            self._journal = _create(journal_of(self._path), like=self._path)
+            record = _record({"size": self._size, "crc32": self._crc, "ending": self._ending.decode()}) + record
+        self._journal.write(record)
+        self._journal.flush()
+
+    def _close_journal(self) -> None:
+        journal, self._journal = self._journal, None
+        if journal is not None:
+            with suppress(OSError):  # Only what has failed already is left to flush.
+                journal.close()
 
     def _rewrite(self) -> None:
-        path, self._tail = self._path, None
-        document, self._totals = self._document()
+        path, self._can_add_roots = self._path, False
+        body, ending, totals = self._document()
+        self._allowance -= len(body) + _COST_OF_A_FILE
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
         try:
             with _create(draft, like=path) as file:
-                file.write(document)
+                file.writelines((body, ending))
                 file.flush()
-                os.fsync(file.fileno())
+                if len(body) > _WORTH_SYNCING:
+                    os.fsync(file.fileno())
             with _replacing:
-                if (
-                    path.exists()
-                    and not self._is_as_left()
-                    and (found := path.read_bytes()) not in (b"", self._earlier)
-                ):
-                    _keep_aside(path, found)
+                if path.exists() and not self._is_as_left() and content_of(path) not in (b"", self._earlier):
+                    aside = _keep_aside(path, path.read_bytes())
+                    with suppress(FileNotFoundError):
+                        journal_of(path).replace(journal_of(aside))
                 draft.replace(path)
-                self._stamp, self._earlier = _stamp(path.stat()), b""
+                self._size, self._crc, self._ending, self._totals = len(body), crc32(body), ending, totals
+                self._caught_up()
         finally:
             draft.unlink(missing_ok=True)
-        self._count = len(self.recording.children[None])
-        self._tail = len(document) - len(_ending(self._totals)) if self._count > 1 else None
 
-    def _add_roots(self, tail: int) -> None:
-        self._tail, added = None, b""
+    def _add_roots(self) -> None:
+        """One write, which is longer than what it covers. If a kill tears it, the journal has the old ending."""
+        self._can_add_roots, added = False, b""
         for text, usage in map(self._root, self.recording.children[None][self._count :]):
             added += b",\n" + text
             self._totals.update(usage)
-            self._count += 1
-        patch = added + _ending(self._totals)
+        ending = _ending(self._totals)
         with self._path.open("r+b") as file:
-            # First say what is about to be overwritten, out of the overwrite's reach, so that a reader can finish it.
-            gap = max(tail + len(patch) - file.seek(0, os.SEEK_END), 0)
-            file.write(b" " * gap + _record({"overwrite_from": tail, "text": patch.decode()}))
-            file.flush()
-            file.seek(tail)
-            file.write(patch)
-            file.flush()
-            file.truncate()
-            self._stamp = _stamp(os.fstat(file.fileno()))
-        self._tail = tail + len(added)
+            file.seek(self._size)
+            file.write(added + ending)
+        self._size, self._crc, self._ending = self._size + len(added), crc32(added, self._crc), ending
+        self._caught_up()
+
+    def _caught_up(self) -> None:
+        self._close_journal()
+        journal_of(self._path).unlink(missing_ok=True)
+        self._stamp, self._earlier, self._is_behind = _stamp(self._path.stat()), b"", False
+        self._count = len(self.recording.children[None])
+        self._can_add_roots = self._count > 1
 
 
 def _json(value: object) -> bytes:
@@ -160,8 +212,10 @@ def _create(path: Path, *, like: Path) -> BinaryIO:
     return open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))
 
 
-def _keep_aside(path: Path, content: bytes) -> None:
+def _keep_aside(path: Path, content: bytes) -> Path:
     for number in itertools.count(1):
-        with suppress(FileExistsError), _create(path.with_stem(f"{path.stem}.{number}"), like=path) as file:
+        aside = path.with_stem(f"{path.stem}.{number}")
+        with suppress(FileExistsError), _create(aside, like=path) as file:
             file.write(content)
-            return
+            break
+    return aside

@@ -31,6 +31,11 @@ def inputs_of(event: Start, fingerprinter: Fingerprinter) -> dict[str, str]:
     return dict(known[1])
 
 
+def resumed_id(event: Start) -> str | None:
+    """Set when a durable run brings back an invoke that an earlier attempt began."""
+    return event.call.state.get("run_id") if isinstance(event, LLMQueryEnter) and event.is_recorded else None
+
+
 def shown_in(event: Start) -> str:
     """The first message. It tells apart calls with equal inputs, but is not steady enough to refuse a match."""
     return _of_texts([event.messages[-1]["content"] if isinstance(event, LLMQueryEnter) else event.code])

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from ...exceptions import TrajectoryError
+from .file import content_of
 from .recording import AGENT_NAME, FORMAT, RECORD_MARK, Recording
 from .schema import Chain
 
@@ -22,14 +22,14 @@ class _Unusable(Exception):
 
 def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return content_of(path)
     except OSError as error:
         raise TrajectoryError(f"Cannot read the recording {path}: {error.strerror}.") from None
 
 
 def parse(data: bytes, path: Path) -> Recording:
     try:
-        document, *journal = _text(_mended(data)).split(RECORD_MARK)
+        document, *journal = _text(data).split(RECORD_MARK)
         recording = _from_document(document)
         _apply(journal, recording)
     except _Unusable as cause:
@@ -37,14 +37,6 @@ def parse(data: bytes, path: Path) -> Recording:
     except RecursionError:
         raise TrajectoryError(f"{path} is nested too deeply to read.") from None
     return recording
-
-
-def _mended(data: bytes) -> bytes:
-    """Finish an overwrite that a kill cut short. Its record is whole before any byte is overwritten."""
-    with suppress(ValueError, KeyError, TypeError):
-        patch = json.loads(data.rpartition(RECORD_MARK.encode())[2]) if RECORD_MARK.encode() in data else {}
-        return data[: patch["overwrite_from"]] + str.encode(patch["text"])
-    return data
 
 
 def _text(data: bytes) -> str:

@@ -2,6 +2,7 @@
 
 Where the same file is being replayed, the recorder carries that recording on: replayed steps stay as they are, with
 what they once cost, and only live ones are written. A kill in the middle of a replay therefore loses nothing.
+A durable run that is resumed carries its recording on in the same way.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,13 +21,13 @@ from ..base import Effects, Hook
 from ..events import InvokeEnter, InvokeExit, LLMQueryEnter, LLMQueryExit, REPLExecEnter, REPLExecExit, ToolCallEnter
 from ..tracing.redaction import Redactor
 from .file import RecordingFile
-from .identity import Start, inputs_of, shown_in
-from .recording import Recording
+from .identity import Start, inputs_of, resumed_id, shown_in
+from .recording import Recording, opening
 from .replay import Follower
 from .steps import Describer
 
 if TYPE_CHECKING:
-    from .schema import Step
+    from .schema import Chain, Step
 
 
 class _Track:
@@ -46,6 +47,8 @@ class _Track:
         self.tools: Counter[str] = Counter()
         self.follower: Follower | None = None
         """Set while the steps are those that the file holds already."""
+        self.is_resumed = False
+        """Set while a durable run brings back steps that the file holds already."""
         self.new_result: dict[str, Any] | None = None
         """A replayed step's different result. It replaces the recorded one only if the invoke gets further."""
 
@@ -53,7 +56,7 @@ class _Track:
 class TrajectoryRecorder(Hook):
     """Records every invoke that it covers in one ATIF file, which is usable after a kill at any moment.
 
-    A file that is at `path` already moves to `run.1.json` and so on, unless a `TrajectoryReplay` is playing it.
+    A file that is at `path` already moves to `run.1.json` and so on, unless this run replays or resumes it.
     Keys, and text that looks like a key or password, are left out unless `redact` is off.
     """
 
@@ -94,7 +97,7 @@ class TrajectoryRecorder(Hook):
             return []
         # The host brought this code, which its own model wrote.
         self._begin(track, event, None)
-        if track.follower and len(self._file.recording.chains[track.id or ""]["steps"]) > track.length:
+        if track.follower and len(self._chain(track)["steps"]) > track.length:
             track.length += 1
         else:
             self._stop_following(track)
@@ -108,10 +111,13 @@ class TrajectoryRecorder(Hook):
         track.describer = Describer(event.call, (track.redactor or Redactor.for_a_root()) if self.redact else None)
         inherited, track.system_prompt = track.system_prompt, system_prompt
         with self._writing():
-            self._open(follower)
-            is_known = recorded and recorded["trajectory_id"] in self._file.recording.chains
-        if follower and recorded and is_known:
-            track.id, track.length, track.follower = recorded["trajectory_id"], follower.chain_start, follower
+            self._open(follower, resumed_id(event))
+            recording = self._file.recording
+            resumed = recording.durable.get((track.parent_id, resumed_id(event)))
+            known = resumed or (recorded and recording.chains.get(recorded["trajectory_id"]))
+        if known:
+            track.id, track.length = known["trajectory_id"], opening(known)["step_id"]
+            track.is_resumed, track.follower = bool(resumed), None if resumed else follower
             return
         steps = [track.describer.opening(event.call, track.inputs, shown_in(event))]
         if system_prompt and system_prompt != inherited:
@@ -132,11 +138,26 @@ class TrajectoryRecorder(Hook):
             track.length = supplied["step_id"]
             return []
         self._stop_following(track)
+        before = track.inputs
         if has_handed_over:
-            before, track.inputs = track.inputs, inputs_of(event.enter, self._fingerprinter)
+            track.inputs = inputs_of(event.enter, self._fingerprinter)
+        if track.is_resumed and self._pass_reply(track, event.enter):
+            return []
+        if has_handed_over:
             self._add(track, track.describer.hand_over(event.call, before, track.inputs, track.made_tail_call))
         self._add(track, track.describer.reply(event, event.response))
         return []
+
+    def _pass_reply(self, track: _Track, event: LLMQueryEnter) -> bool:
+        """Whether the file has this reply from an earlier attempt. A hand-over may come before it."""
+        for step in self._chain(track)["steps"][track.length : track.length + 2]:
+            if event.is_recorded and step["source"] == "agent":
+                track.length = step["step_id"]
+                return True
+        track.is_resumed = False
+        with self._writing():
+            self._file.write({"id": track.id, "keep": track.length})
+        return False
 
     def on_tool_call_enter(self, event: ToolCallEnter) -> Effects:
         with self._lock:
@@ -179,33 +200,39 @@ class TrajectoryRecorder(Hook):
 
     def _keeps(self, track: _Track) -> bool:
         """Whether the file says more than a replay that ended in an error would."""
-        chain = self._file.recording.chains[track.id or ""]
+        chain = self._chain(track)
         return "end" in chain["extra"] or len(chain["steps"]) > track.length
 
     def _end(self, track: _Track, event: InvokeExit) -> None:
         end = track.describer.end(event)
-        recorded = self._file.recording.chains[track.id or ""]["extra"].get("end")
+        recorded = self._chain(track)["extra"].get("end")
         if track.new_result or not recorded or (recorded["status"], recorded["text"]) != (end["status"], end["text"]):
             self._stop_following(track)
             self._file.write({"id": track.id, "end": end})
 
-    def _open(self, follower: Follower | None) -> None:
+    def _chain(self, track: _Track) -> Chain:
+        return self._file.recording.chains[track.id or ""]
+
+    def _open(self, follower: Follower | None, resumed: str | None) -> None:
         if self._has_file:
             return
-        if follower and (content := follower.replay.content):
-            from .reading import parse
+        self._file, self._has_file = RecordingFile(self.path, Recording()), True
+        content = follower.replay.content if follower else b""
+        if content or resumed:
+            from .reading import parse, read_bytes
 
-            self._file = RecordingFile(self.path, parse(content, self.path), content)
-        else:
-            self._file = RecordingFile(self.path, Recording())
-        self._has_file = True
+            with suppress(TrajectoryError):  # What is no recording is moved aside.
+                earlier = content or read_bytes(self.path)
+                recording = parse(earlier, self.path)
+                if content or (None, resumed) in recording.durable:
+                    self._file = RecordingFile(self.path, recording, earlier)
 
     def _stop_following(self, track: _Track) -> None:
         follower, track.follower = track.follower, None
         if follower is None:
             return
         with self._writing():
-            dropped = self._file.recording.chains[track.id or ""]["steps"][track.length :]
+            dropped = self._chain(track)["steps"][track.length :]
             if any(step["source"] == "agent" for step in dropped) and self._copied_for is not follower.replay:
                 self._file.keep_copy()
                 self._copied_for = follower.replay

@@ -11,7 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .schema import Agent, Chain
+    from .schema import Agent, Chain, Step
 
 FORMAT = 1
 """The version of what is under `extra`, of the digests there, and of the journal."""
@@ -31,12 +31,16 @@ class Recording:
         self.children: defaultdict[str | None, list[str]] = defaultdict(list)
         """The roots are the children of None."""
         self.root_of: dict[str, str] = {}
+        self.durable: dict[tuple[str | None, str | None], Chain] = {}
+        """The invokes that can be resumed, by parent and run id."""
 
     def add(self, chain: Chain, parent: str | None) -> None:
         chain_id = chain["trajectory_id"]
         self.root_of[chain_id] = chain_id if parent is None else self.root_of[parent]
         self.chains[chain_id] = chain
         self.children[parent].append(chain_id)
+        if run_id := chain["extra"].get("run_id"):
+            self.durable[parent, run_id] = chain
 
     def apply(self, change: Mapping[str, Any]) -> None:
         if "begin" in change:
@@ -77,6 +81,10 @@ class Recording:
                 steps[number] = step | {"observation": {"results": [output | {"subagent_trajectory_ref": references}]}}
         trajectory = {**chain, "steps": steps, "final_metrics": final_metrics(totals) | {"total_steps": len(steps)}}
         return trajectory | ({"subagent_trajectories": nested} if nested else {}), totals
+
+
+def opening(chain: Chain) -> Step:
+    return next(step for step in chain["steps"] if step["extra"]["kind"] == "opening")
 
 
 def final_metrics(totals: Totals) -> dict[str, float]:

@@ -21,8 +21,8 @@ from ...repl.base import TailCall
 from ..base import Effects, Hook
 from ..effects import Abort, HandOver, SupplyResponse
 from ..events import InvokeEnter, InvokeExit, LLMQueryEnter, LLMQueryExit, REPLExecEnter, REPLExecExit
-from .identity import Start, inputs_of, output_of, shown_in
-from .recording import Recording
+from .identity import Start, inputs_of, output_of, resumed_id, shown_in
+from .recording import Recording, opening
 
 if TYPE_CHECKING:
     from .schema import Chain, Step
@@ -43,7 +43,6 @@ class Follower:
         self.has_begun = False
         self.has_claimed = False
         self.chain: Chain | None = None
-        self.chain_start = 0
         self.read = 0
         self.supplied: Step | None = None
         """The reply to the latest model call, if it came from the recording."""
@@ -80,10 +79,12 @@ class TrajectoryReplay(Hook):
         self._fingerprinter = Fingerprinter()
         self._running: dict[str, Follower] = {}
         self._unclaimed: defaultdict[Place, dict[frozenset[tuple[str, str]], list[Chain]]] = defaultdict(dict)
+        self._claimed: dict[tuple[Place, str | None], Chain] = {}
+        """By run id, so that a resumed invoke goes on with the one that it followed before."""
         for parent, children in recording.children.items():
             for child in children:
                 chain, place = recording.chains[child], (parent, recording.parent_step(child))
-                inputs = frozenset(_opening(chain)["extra"]["inputs"].items())
+                inputs = frozenset(opening(chain)["extra"]["inputs"].items())
                 self._unclaimed[place].setdefault(inputs, []).append(chain)
 
     def on_invoke_enter(self, event: InvokeEnter) -> Effects:
@@ -118,7 +119,7 @@ class TrajectoryReplay(Hook):
         return [SupplyResponse(LLMResponse(step["message"], truncated=step["extra"].get("truncated", False)))]
 
     def on_llm_query_exit(self, event: LLMQueryExit) -> Effects:
-        if event.call.state[self].supplied and event.error is None:
+        if event.call.state[self].supplied and event.error is None and not event.enter.is_recorded:
             with self._lock:
                 self.replayed += 1
         return []
@@ -161,9 +162,12 @@ class TrajectoryReplay(Hook):
         inputs, shown = inputs_of(event, self._fingerprinter), shown_in(event)
         with self._lock:
             here = self._unclaimed.get(follower.place, {})
-            if candidates := here.get(frozenset(inputs.items())):
-                follower.chain = candidates.pop(_closest(candidates, shown, event))
-                follower.read = follower.chain_start = _opening(follower.chain)["step_id"]
+            candidates = here.get(frozenset(inputs.items()))
+            chain = self._claimed.get((follower.place, resumed_id(event)))
+            if chain := chain or (candidates.pop(_closest(candidates, shown, event)) if candidates else None):
+                follower.chain, follower.read = chain, opening(chain)["step_id"]
+                if run_id := event.call.state.get("run_id"):
+                    self._claimed[follower.place, run_id] = chain
             elif candidates is not None or not here:
                 follower.difference = "the recording has no further such invoke"
             else:
@@ -198,15 +202,11 @@ class TrajectoryReplay(Hook):
         return []
 
 
-def _opening(chain: Chain) -> Step:
-    return next(step for step in chain["steps"] if step["extra"]["kind"] == "opening")
-
-
 def _closest(candidates: list[Chain], shown: str, event: Start) -> int:
     """Among equal inputs. A call's number comes last, because threads are numbered as they happen to start."""
     path, best, best_score = list(map(list, event.call.path)), 0, -1
     for number, chain in enumerate(candidates):
-        score = 2 * (_opening(chain)["extra"].get("shown") == shown) + (chain["extra"]["path"][-1:] == path[-1:])
+        score = 2 * (opening(chain)["extra"].get("shown") == shown) + (chain["extra"]["path"][-1:] == path[-1:])
         if score == 3:
             return number
         if score > best_score:

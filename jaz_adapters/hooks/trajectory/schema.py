@@ -61,7 +61,7 @@ class Step(TypedDict):
 
 
 class End(TypedDict):
-    status: Literal["returned", "raised"]
+    status: Literal["returned", "raised", "paused"]
     text: str
     timestamp: str
 
@@ -72,6 +72,7 @@ class ChainExtra(TypedDict):
     path: list[list[int]]
     parent_step: NotRequired[int]
     window: NotRequired[int]
+    run_id: NotRequired[str]
     end: NotRequired[End]
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from ...llm import LLMResponse
 from ...protocol.preview import brief, describe
 from ...repl.base import Continued, Outcome, Raised, Returned
-from ...repl.report import one_line
 from ...text import BYTES_PER_TOKEN, cut_middle, sendable, size_of
 from ..events import Call, InvokeExit, LLMQueryExit, REPLExecExit
+from ..tracing.outcome import error_text, is_pause
 from ..tracing.redaction import Redactor, clean_and_cut
 from .identity import output_of
 from .recording import FORMAT, SCHEMA_VERSION, agent
@@ -49,6 +49,8 @@ class Describer:
         }
         if parent_step:
             chain["extra"]["parent_step"] = parent_step
+        if isinstance(run_id := call.state.get("run_id"), str):
+            chain["extra"]["run_id"] = run_id
         if window := call.llm.window:
             chain["extra"]["window"] = int(window)
         return chain
@@ -99,7 +101,8 @@ class Describer:
 
     def end(self, event: InvokeExit) -> End:
         if event.error is not None:
-            return {"status": "raised", "text": self._clean(one_line(event.error)), "timestamp": _now()}
+            text = self._fitted(error_text(event.error), _VALUE_ROOM)
+            return {"status": "paused" if is_pause(event.error) else "raised", "text": text, "timestamp": _now()}
         text = event.value if isinstance(event.value, str) else brief(event.value, _VALUE_ROOM)
         return {"status": "returned", "text": self._fitted(text, _TEXT_ROOM), "timestamp": _now()}
 
