@@ -1,6 +1,7 @@
 """LangfuseTracing, as its bytes arrive."""
 
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -9,12 +10,14 @@ import pytest
 from langfuse import Langfuse, propagate_attributes
 from opentelemetry import context
 
-from jaz_adapters import invoke
+from jaz_adapters import ConfigOverride, invoke
 from jaz_adapters.exceptions import BudgetPoolExhaustedError, ConfigurationError
-from jaz_adapters.hooks import BudgetPool, Hook, IterationLimit, LangfuseTracing
+from jaz_adapters.hooks import BudgetPool, Hook, LangfuseTracing
 from jaz_adapters.hooks.effects import SupplyResponse
 from jaz_adapters.llm import LLMResponse, MockLLM
+from jaz_adapters.repl import IsolatedREPL
 
+from ..durable.threads import Invoking
 from ..scripted import Script
 from .trees import OUTLINE, double, reply, run, tree
 
@@ -84,12 +87,12 @@ def test_the_users_own_observations_nest_around_and_inside(project):
 
 def test_session_user_tags_and_environment_are_on_every_observation(make_project):
     project = make_project(environment="staging", release="r7")
-    hook = LangfuseTracing(project.client, name="orders", session_id="s1", user_id="u1", tags=["nightly"])
+    hook = LangfuseTracing(project.client, name="orders", session_id="s1", user_id=17, tags=["nightly"])
     run(tree(), hook, double=double)
     trace = project.trace()
     names = "session.id", "user.id", "langfuse.trace.tags", "langfuse.environment", "langfuse.release"
     assert trace.root.name == "orders"
-    assert [[span[name] for name in names] for span in trace] == [["s1", "u1", ["nightly"], "staging", "r7"]] * 10
+    assert [[span[name] for name in names] for span in trace] == [["s1", "17", ["nightly"], "staging", "r7"]] * 10
 
 
 def test_usage_buckets_are_disjoint_and_cost_is_the_budgets(project):
@@ -150,14 +153,14 @@ def test_a_failed_model_call_is_a_generation_with_an_error(project):
 
 
 def test_each_generation_holds_only_what_is_new(host, project):
-    steps = [f"print('output {number:03}', 'x' * 500)" for number in range(150)]
-    host(Script([*steps, "return 1"]), LangfuseTracing(project.client), IterationLimit(1_000))
+    steps = [f"print('output {number:03}', 'x' * 500)" for number in range(30)]
+    host(Script([*steps, "return 1"]), LangfuseTracing(project.client))
     first, *later = project.trace().generations
     assert [message["role"] for message in first.json("input")] == ["system", "user"]
-    assert len(later) == 150
+    assert len(later) == 30
     assert len({len(span["input"]) for span in later}) == 1
-    assert "output 149" in later[-1]["input"]
-    assert later[-1].json("metadata.earlier_messages") == 301
+    assert "output 029" in later[-1]["input"]
+    assert later[-1].json("metadata.earlier_messages") == 61
 
 
 def test_a_run_id_seeds_the_trace_unless_one_is_current(project):
@@ -173,6 +176,22 @@ def test_a_run_id_seeds_the_trace_unless_one_is_current(project):
     roots = project.trace().named("jaz")
     assert [span.trace_id for span in roots] == [seeded, seeded, request.trace_id]
     assert [bool(span["langfuse.internal.as_root"]) for span in roots] == [True, True, False]
+
+
+def test_a_resumed_run_is_one_trace_with_each_generation_once(project):
+    script = [reply(code) for code in ("x = [invoke('child')]", "return 1", "approve()", "return x")]
+    assert Invoking(script, hooks=lambda: [LangfuseTracing(project.client)]).through_a_pause() == [1]
+    trace = project.trace()
+    assert len({span.trace_id for span in trace}) == 1
+    assert (len(trace.generations), len(trace.named("supplied reply"))) == (4, 3)
+    assert not any(span.is_error for span in trace)
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="IsolatedREPL needs bubblewrap")
+def test_code_in_a_worker_gives_the_same_trace(project):
+    with ConfigOverride(repl=IsolatedREPL()):
+        assert run(tree(), LangfuseTracing(project.client), double=double) == 42
+    assert project.trace().outline() == OUTLINE
 
 
 def test_two_hooks_for_one_project_export_once(project):

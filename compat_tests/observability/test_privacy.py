@@ -11,7 +11,7 @@ from langchain_openai import ChatOpenAI
 from smolagents import OpenAIModel
 
 from jaz_adapters import ConfigOverride, invoke
-from jaz_adapters.hooks import LangfuseTracing
+from jaz_adapters.hooks import FileLogger, LangfuseTracing, TrajectoryRecorder
 from jaz_adapters.hooks.tracing.redaction import Redactor
 from jaz_adapters.hooks.tracing.values import MASK_FAILED, Values
 from jaz_adapters.llm import LiteLLM, MockLLM
@@ -172,3 +172,14 @@ def test_no_value_is_longer_than_the_limit(value, limit):
 def test_small_data_arrives_whole():
     value = {"rows": [{"id": number, "name": f"row {number}"} for number in range(100)], "ok": True}
     assert json.loads(Values(Redactor(), [], 10_000).show(value)) == value
+
+
+def test_a_token_and_a_key_from_a_tool_are_known_when_printed_alone(project, tmp_path):
+    script = ["print(github_token, token, page_token)", "print(settings()['api_key'])", "return 1"]
+    hooks = LangfuseTracing(project.client), FileLogger(tmp_path / "log"), TrajectoryRecorder(tmp_path / "run.json")
+    inputs = {"github_token": "unshaped-0123456789", "token": "internationalisation", "page_token": "7" * 16}
+    run(script, *hooks, settings=lambda: {"api_key": "unshaped-from-a-tool"}, **inputs)
+    project.trace()
+    for written in (project.receiver.bytes, *(file.read_bytes() for file in tmp_path.iterdir())):
+        assert b"unshaped" not in written
+        assert b"[redacted] internationalisation 7777" in written

@@ -98,6 +98,11 @@ class _Logger(Hook):
             self._tell(event, f"step {event.iteration + 1} output", output)
 
     def on_tool_call_exit(self, event: ToolCallExit) -> None:
+        node = event.call.state[self]
+        node.redactor = node.redactor.after(event)
+        self._tell_tool_call(event)
+
+    def _tell_tool_call(self, event: ToolCallExit) -> None:
         arguments = [brief(value, _PREVIEW_ROOM) for value in event.enter.args[:20]]
         arguments += [f"{name}={brief(value, _PREVIEW_ROOM)}" for name, value in event.enter.kwargs.items()]
         outcome = f"raised {_error(event.error)}" if event.error else f"-> {brief(event.result, _PREVIEW_ROOM)}"
@@ -171,9 +176,9 @@ class PrintLogger(_Logger):
     def on_tool_call_enter(self, event: ToolCallEnter) -> None:
         self._show(event, f"calling {event.name}")
 
-    def on_tool_call_exit(self, event: ToolCallExit) -> None:
+    def _tell_tool_call(self, event: ToolCallExit) -> None:
         if self._tree is None:
-            super().on_tool_call_exit(event)
+            super()._tell_tool_call(event)
         self._show(event, f"called {event.name}")
 
     def _show(self, event: Event, activity: str) -> None:

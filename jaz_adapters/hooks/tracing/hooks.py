@@ -26,6 +26,8 @@ from .redaction import Redactor
 from .values import SMALLEST_LIMIT, Mask, Values
 
 if TYPE_CHECKING:
+    from uuid import UUID
+
     from langfuse import Langfuse
     from opentelemetry.trace import TracerProvider
 
@@ -167,8 +169,8 @@ class LangfuseTracing(_Tracing):
         secret_key: str | None = None,
         base_url: str | None = None,
         name: str = "jaz",
-        session_id: str | None = None,
-        user_id: str | None = None,
+        session_id: str | int | UUID | None = None,
+        user_id: str | int | UUID | None = None,
         tags: Sequence[str] | None = None,
         mask: Mask | None = None,
         max_attribute_length: int = MAX_ATTRIBUTE_LENGTH,
@@ -186,7 +188,9 @@ class LangfuseTracing(_Tracing):
             base_url = base_url and _url("base_url", base_url)
             client = langfuse.Langfuse(public_key=public_key, secret_key=secret_key, base_url=base_url)
         tags = [tags] if isinstance(tags, str) else tags
-        about = {"session_id": session_id, "user_id": user_id, "tags": list(tags) if tags else None}
+        # The SDK drops an id that is not a string.
+        ids = {key: str(id_) for key, id_ in (("session_id", session_id), ("user_id", user_id)) if id_ is not None}
+        about = {**ids, "tags": list(tags) if tags else None}
         super().__init__(LangfuseDestination(client or langfuse.get_client(), about), name, mask, max_attribute_length)
 
 

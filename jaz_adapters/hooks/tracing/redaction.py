@@ -11,7 +11,7 @@ from itertools import islice
 from types import ModuleType
 
 from ...text import cut_notice
-from ..events import Call
+from ..events import Call, ToolCallExit
 
 REDACTED = "[redacted]"
 
@@ -20,6 +20,7 @@ _SHORTEST_SECRET = 8
 _TELLING_START = 16
 # How far past a cut the text is still cleaned, so that a secret which straddles the cut is recognised.
 _MARGIN = 2_000
+_MOST_SECRETS = 200
 _MOST_OBJECTS, _MOST_MEMBERS, _DEEPEST = 100, 100, 5
 
 _NAME = (
@@ -28,6 +29,8 @@ _NAME = (
 )
 _SECRET_NAME = re.compile(_NAME + "$", re.IGNORECASE)
 _SECRET_VARIABLE = re.compile(r"(?:(?<!PUBLIC)_KEY|TOKEN|SECRET|PASSWORD)$")
+_CURSOR = re.compile("next|page|pagination|continuation", re.IGNORECASE)
+_OPAQUE = re.compile(r"(?=\D*\d)\S{16,4000}")
 _KEY_PREFIXES = "sk- hf_ gsk_ ghp_ gho_ github_pat_ lsv2_ r8_ xai- pplx- nvapi- tvly- AIza AKIA ASIA".split()
 # A pattern's group is kept. It runs only where one of its words is, which is many times faster to look for.
 _SHAPES = (
@@ -59,7 +62,13 @@ class Redactor:
 
     def within(self, call: Call) -> Redactor:
         """Also knows the keys that the call's model, inputs and scope hold."""
-        found = {*_secrets_in(call.llm), *_secrets_in({**call.scope, **call.inputs})}
+        return self._with({*_secrets_in(call.llm), *_secrets_in({**call.scope, **call.inputs})})
+
+    def after(self, tool_call: ToolCallExit) -> Redactor:
+        """Also knows the keys in a tool's result, up to a number: each one slows every later text."""
+        return self._with({*_secrets_in(tool_call.result)}) if len(self._secrets) < _MOST_SECRETS else self
+
+    def _with(self, found: set[str]) -> Redactor:
         return self if found <= self._secrets else Redactor(self._secrets | found)
 
     def __call__(self, text: str) -> str:
@@ -97,10 +106,15 @@ def _secrets_in(root: object) -> Iterator[str]:
         holder, depth = waiting.popleft()
         for name, value in _members(holder):
             if isinstance(value, str):
-                if isinstance(name, str) and is_secret_name(name[-20:]):
+                if isinstance(name, str) and (is_secret_name(name[-20:]) or _is_token(name, value)):
                     yield value.removeprefix("Bearer ")
             elif depth < _DEEPEST and not isinstance(value, int | float | list | tuple | type | ModuleType | None):
                 waiting.append((value, depth + 1))
+
+
+def _is_token(name: str, value: str) -> bool:
+    """A token may also be a word of a text or a place in a listing, so that name alone does not tell."""
+    return name[-5:].lower() == "token" and not _CURSOR.search(name) and bool(_OPAQUE.fullmatch(value))
 
 
 def _members(holder: object) -> list[tuple[object, object]]:

@@ -193,6 +193,7 @@ class InvokeSpans:
     def tool_ended(self, event: ToolCallExit) -> None:
         tool = self._calls.pop(event.enter)
         _open_tool_calls.set(tuple(other for other in _open_tool_calls.get() if other is not tool))
+        self.values.redactor = self.values.redactor.after(event)
         if event.error is None:
             tool.set_output(event.result)
         tool.end(event.error)

@@ -18,7 +18,16 @@ from typing import TYPE_CHECKING, Any
 from ...exceptions import TrajectoryError
 from ...fingerprint import Fingerprinter
 from ..base import Effects, Hook
-from ..events import InvokeEnter, InvokeExit, LLMQueryEnter, LLMQueryExit, REPLExecEnter, REPLExecExit, ToolCallEnter
+from ..events import (
+    InvokeEnter,
+    InvokeExit,
+    LLMQueryEnter,
+    LLMQueryExit,
+    REPLExecEnter,
+    REPLExecExit,
+    ToolCallEnter,
+    ToolCallExit,
+)
 from ..tracing.redaction import Redactor
 from .file import RecordingFile
 from .identity import Start, inputs_of, resumed_id, shown_in
@@ -162,6 +171,12 @@ class TrajectoryRecorder(Hook):
     def on_tool_call_enter(self, event: ToolCallEnter) -> Effects:
         with self._lock:
             event.call.state[self].tools[event.name] += 1
+        return []
+
+    def on_tool_call_exit(self, event: ToolCallExit) -> Effects:
+        track: _Track = event.call.state[self]
+        if track.id is not None and (redactor := track.describer.redactor):
+            track.describer.redactor = redactor.after(event)
         return []
 
     def on_repl_exec_exit(self, event: REPLExecExit) -> Effects:
