@@ -40,9 +40,9 @@ _LONG_TEXT = 100_000
 _REMEMBERED = 64
 
 
-def fingerprint(value: object, *, with_state: bool = False) -> str:
-    """32 hex digits. `with_state` also counts what tool objects hold, to tell whether a call has changed one."""
-    return Fingerprinter(with_state=with_state).of(value)
+def fingerprint(value: object) -> str:
+    """32 hex digits."""
+    return Fingerprinter().of(value)
 
 
 def without_addresses(text: str) -> str:
@@ -53,8 +53,7 @@ def without_addresses(text: str) -> str:
 class Fingerprinter:
     """Keep one for a run: it reads a growing `History` or a long text only once. Threads may share it."""
 
-    def __init__(self, *, with_state: bool = False) -> None:
-        self._with_state = with_state
+    def __init__(self) -> None:
         self._known: dict[int, tuple[Any, bytes]] = {}
 
     def of_inputs(self, values: Mapping[str, object]) -> dict[str, str]:
@@ -152,7 +151,9 @@ class Fingerprinter:
             return name, [{f.name: getattr(value, f.name) for f in dataclasses.fields(kind) if f.compare}]
         if hasattr(kind, "model_fields"):
             is_message = any(base.__module__.startswith("langchain_core.messages") for base in kind.__mro__)
-            return name, [{key: item for key, item in value if not (is_message and key in _MESSAGE_BOOKKEEPING)}]
+            if is_message:  # Without its empty fields, so that one which LangChain adds makes no difference.
+                return name, [{key: item for key, item in value if item and key not in _MESSAGE_BOOKKEEPING}]
+            return name, [dict(value)]
         if any(map(is_model_code, vars(kind).values())):
             return name, [kind, attributes_of(value), _contents(value)]
         if hasattr(kind, "__array__") or hasattr(kind, "__array_interface__"):
@@ -164,7 +165,7 @@ class Fingerprinter:
             return name, [contents]
         if not is_data(value) and (methods := public_methods(value)):
             signatures = {key: _signature(method) for key, method in methods.items()}
-            return name, [signatures, attributes_of(value) if self._with_state else None]
+            return name, [signatures]
         if kind.__repr__ is not object.__repr__ and (is_data(value) or not attributes_of(value)):
             return name, [without_addresses(repr(value))]
         return name, [attributes_of(value)]
@@ -172,8 +173,7 @@ class Fingerprinter:
     def _tool(self, tool: Tool) -> list[object]:
         given = tool.original
         own_name = tool.name or getattr(given, "name", None) or getattr(given, "__name__", None)
-        parts = [own_name, tool.signature or _signature(tool.function)]
-        return [*parts, getattr(given, "__self__", None), attributes_of(given)] if self._with_state else parts
+        return [own_name, tool.signature or _signature(tool.function)]
 
 
 def _digest(label: str, *parts: bytes) -> bytes:

@@ -13,7 +13,7 @@ from jaz_adapters.exceptions import ConfigurationError
 from jaz_adapters.hooks import Hook
 from jaz_adapters.tools import named
 
-from .conversation import Conversation
+from .conversation import Conversation, ShowLastMessage
 from .durable import checkpointed_task
 from .private import task_id
 from .turns import Turn
@@ -26,7 +26,7 @@ class Lending:
         if llm is None:
             raise ConfigurationError("No model was given. Pass a LangChain chat model or a LiteLLM model id.")
         root = ConfigOverride(llm=llm)
-        self._positional = (root, *hooks)
+        self._positional = (root, *hooks, ShowLastMessage())
         self._for_children = root if sub_llm is None else ConfigOverride(llm=sub_llm)
         self._tools = bind_all(named(tools))
 

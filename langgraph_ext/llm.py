@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
@@ -21,6 +22,8 @@ NO_STREAM = "nostream"
 TOKEN_LISTENER: ContextVar[Callable[[str], None] | None] = ContextVar("jaz_token_listener", default=None)
 
 _CLASSES: dict[str, Any] = {"system": SystemMessage, "user": HumanMessage, "assistant": AIMessage}
+_CONVERTED = frozenset({*_CLASSES.values(), ChatMessage})
+_ids = itertools.count()
 
 
 class LangChainLLM(BaseLLM):
@@ -78,12 +81,15 @@ def _unwrapped(runnable: Any) -> Any:
 
 
 def to_langchain(messages: Iterable[Message]) -> list[BaseMessage]:
-    return [message.native if isinstance(message.native, BaseMessage) else _convert(message) for message in messages]
+    return [message.native if type(message.native) in _CONVERTED else _convert(message) for message in messages]
 
 
 def _convert(message: Message) -> BaseMessage:
     role, content = message["role"], message["content"]
-    converted: BaseMessage = _CLASSES[role](content) if role in _CLASSES else ChatMessage(content=content, role=role)
+    own_id = f"lc_{next(_ids)}"  # LangChain's prefix for an id that no provider knows. Its own uuid4 is slow.
+    converted: BaseMessage = (
+        _CLASSES[role](content, id=own_id) if role in _CLASSES else ChatMessage(content=content, role=role, id=own_id)
+    )
     message.native = converted
     return converted
 

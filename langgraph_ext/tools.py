@@ -24,12 +24,13 @@ Arguments = Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any]]
 
 def arguments_of(name: str, tool: BaseTool) -> Arguments:
     """Turns a Python call's arguments into the tool's dict of them."""
-    return _arguments(name, _schema(tool))
+    return _arguments(name, tool, _schema(tool))
 
 
-def _arguments(name: str, schema: dict[str, Any]) -> Arguments:
+def _arguments(name: str, tool: BaseTool, schema: dict[str, Any]) -> Arguments:
     parameters = list(schema.get("properties", {}))
-    takes_any = bool(schema.get("additionalProperties")) or "kwargs" in parameters
+    # A schema that LangChain infers from `**kwargs` has one field of that name, and takes no others.
+    takes_any = bool(schema.get("additionalProperties")) or ("kwargs" in parameters and tool.args_schema is None)
 
     def by_name(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         # LangChain would drop an unknown argument in silence, and run the tool without it.
@@ -53,7 +54,7 @@ def call_id() -> str:
 
 def adapt_tool(name: str, tool: BaseTool) -> Tool:
     schema = _schema(tool)
-    by_name = _arguments(name, schema)
+    by_name = _arguments(name, tool, schema)
     has_artifact = tool.response_format == "content_and_artifact"
     has_sync, has_async = _implementations(tool)
     injected, needs_id = _injected(tool, schema)

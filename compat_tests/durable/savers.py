@@ -40,7 +40,7 @@ def postgres_server():
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
         probe.close()
-        pg_ctl("start", "-w", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}")
+        pg_ctl("start", "-w", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F")
         try:
             address = f"postgresql://jaz@127.0.0.1:{port}/postgres"
             with saver_at(address) as saver:

@@ -3,6 +3,7 @@
 import asyncio
 import operator
 import threading
+from collections import Counter
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
@@ -10,6 +11,7 @@ import pytest
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
@@ -271,3 +273,29 @@ def test_a_tools_command_can_route(graph):
     builder = StateGraph(Shop).add_node("human", lambda state: {"log": [state["status"]]}).add_edge(START, "solve")
     builder.add_node("solve", one_node(node, state=Shop, saver=False) if graph else node)
     assert Thread(builder.compile(InMemorySaver())).run(asking("go"))["log"] == ["escalated"]
+
+
+@dataclass
+class Route:
+    stops: tuple
+
+
+def test_state_that_the_checkpointer_flattens_is_given_back_as_it_was():
+    class Trip(TypedDict):
+        start: tuple
+        legs: list
+        result: str
+
+    script = ["print(start, legs)\nseen = {start}\nlegs.append(0)", "approve()\nreturn repr((seen, legs))"]
+
+    def node(state):
+        inputs = {"task": "go", "start": state["start"], "legs": state["legs"], "approve": approve}
+        return {"result": invoke(override, **inputs), "legs": state["legs"][-1:]}
+
+    override = ConfigOverride(llm=Script(script))
+    saver = InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=[Route]))
+    thread = Thread(one_node(node, saver, Trip), durability="sync")
+    legs = [("a", 1), ("b", 2), {"by": Counter("aab")}, Route((1, (2,)))]
+    thread.run({"start": (1, 2), "legs": list(legs)})
+    assert thread.graph.get_state(thread.config).values["start"] == [1, 2]
+    assert thread.resume("yes") == {"start": [1, 2], "legs": [0], "result": repr(({(1, 2)}, [*legs, 0]))}

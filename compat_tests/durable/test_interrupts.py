@@ -1,17 +1,25 @@
 """`interrupt()` in a tool: each answer reaches its own question. Models are scripted."""
 
 import asyncio
+import json
 import threading
+from contextlib import closing
 
 import pytest
 from langgraph.func import task
 from langgraph.types import Command, interrupt
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel, ValidationError
 
 from jaz_adapters import ConfigOverride, ainvoke, invoke
-from jaz_adapters.hooks import Hook
+from jaz_adapters.hooks import Hook, LangfuseTracing, OTelTracing
+from jaz_adapters.llm import LLMResponse
 
 from ..langgraph.graphs import both_ways
+from ..observability.conftest import Project
+from ..observability.receiver import Receiver
 from ..scripted import Script
 from .threads import Counted, Invoking, Thread, approve, one_node
 
@@ -198,3 +206,29 @@ def test_hooks_can_tell_a_replayed_step_and_the_stream_leaves_it_out():
     ]
     assert [entry[:2] for entry in seen[2:]] == [(0, True), (1, False), (2, False)]
     assert len({entry[2] for entry in seen}) == 1
+
+
+@both_ways
+def test_a_pause_is_no_error_in_a_trace_and_the_resume_continues_it(is_async):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    script = {
+        "root": [LLMResponse("x = invoke(task='child', approve=approve)", 100, 1), LLMResponse("return x", 20, 1)],
+        "child": [LLMResponse("return approve()", 3, 1)],
+    }
+    Invoking(script, is_async=is_async, hooks=lambda: [OTelTracing(tracer_provider=provider)]).through_a_pause()
+    spans = exporter.get_finished_spans()
+    assert len({span.context.trace_id for span in spans}) == 1
+    assert all(span.status.is_ok for span in spans)
+    assert sum(span.attributes.get("gen_ai.usage.input_tokens", 0) for span in spans) == 123
+
+
+def test_the_same_in_langfuse():
+    script = [LLMResponse("x = 1", 100, 1), LLMResponse("approve()", 20, 1), LLMResponse("return x", 3, 1)]
+    with Receiver() as receiver, closing(Project(receiver)) as project:
+        Invoking(script, hooks=lambda: [LangfuseTracing(project.client)]).through_a_pause()
+        trace = project.trace()
+    assert len({span.trace_id for span in trace}) == 1
+    assert not any(span.is_error for span in trace)
+    usage = [json.loads(span.attributes.get("langfuse.observation.usage_details", "{}")) for span in trace]
+    assert sum(tokens.get("input", 0) for tokens in usage) == 123

@@ -4,6 +4,7 @@ import random
 import sqlite3
 import threading
 from collections import OrderedDict, deque
+from unittest.mock import MagicMock
 
 import pandas as pd
 import pytest
@@ -13,7 +14,8 @@ from langchain_core.tools import BaseTool
 
 from jaz_adapters import invoke, repeatable
 from jaz_adapters.exceptions import JournalError
-from jaz_adapters.journal.snapshot import Snapshot, apply, follow
+from jaz_adapters.journal.patches import apply, follow
+from jaz_adapters.journal.snapshot import Snapshot
 
 from .threads import Counted, Invoking
 
@@ -108,7 +110,7 @@ def test_an_object_that_loads_its_own_state_is_left_as_it_is():
 
 def test_an_object_in_some_other_state_stops_the_resume():
     carts = iter([Cart(), Cart().add("x").add("y")])
-    with pytest.raises(JournalError, match="the call of cart.add in step 1 made to a Cart in memory cannot be made"):
+    with pytest.raises(JournalError, match=r"the call of cart\.add in step 1 made to a Cart in memory cannot be made"):
         Invoking(["cart.add('a')", "approve()"], lambda: {"cart": next(carts)}).through_a_pause()
 
 
@@ -218,10 +220,10 @@ def test_a_change_to_an_argument_that_cannot_be_stored_stops_the_resume():
         run.through_a_pause()
 
 
-def a_world():
+def a_world(size):
     shared = [0]
     return {
-        "rows": [{"n": n} for n in range(4)],
+        "rows": [{"n": n} for n in range(size)],
         "queue": deque([shared]),
         "seen": {1},
         "lru": OrderedDict(a=shared, b=2),
@@ -244,14 +246,26 @@ def change_somehow(world, chance):
     )()
 
 
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
-@given(st.integers(0, 10**9))
-def test_patches_bring_an_equal_object_through_the_same_states(seed):
-    chance, live, rebuilt = random.Random(seed), a_world(), a_world()
-    for _ in range(5):
-        before = Snapshot(live)
-        for _ in range(chance.randint(1, 4)):
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.integers(0, 10**9), st.sampled_from([4, 300]))
+def test_patches_bring_an_equal_object_through_the_same_states(seed, size):
+    chance, live, rebuilt = random.Random(seed), a_world(size), a_world(size)
+    before = Snapshot(live)
+    for _ in range(12):
+        for _ in range(chance.randint(0, 3)):
             change_somehow(live, chance)
-        apply(rebuilt, before.patch(before.path_to), lambda path: follow(rebuilt, path))
+        apply(rebuilt, before.advance(before.path_to), lambda path: follow(rebuilt, path))
         assert rebuilt == live
     assert any(item is rebuilt["lru"]["a"] for item in rebuilt["queue"])
+
+
+def test_mocks_and_proxies_can_be_tools_and_their_parts():
+    class Unbound:
+        @property
+        def __dict__(self):
+            raise RuntimeError("outside a request")
+
+    cart, pay = Cart(), MagicMock(return_value="paid")
+    cart._request = Unbound()
+    run = Invoking(["cart.add(pay(1))", "approve()\nreturn cart.count()"], lambda: {"cart": cart, "pay": pay})
+    assert (run.through_a_pause(), pay.call_count) == (1, 1)

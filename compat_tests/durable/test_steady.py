@@ -69,8 +69,9 @@ popped = [work.pop(), work.add('new'), work.pop(), work.pop()]
 def walk():
     yield from given
 got = [
-    [w for w in words], list(words), [*mixed], tuple(frozenset(words)), '-'.join(words), next(iter(words)), a, b, popped,
-    list(walk()), list(tags()), list(dict.fromkeys(words).keys() - {'a'}), max(words, key=len), sorted(words, key=len),
+    [w for w in words], list(words), [*mixed], tuple(frozenset(words)), '-'.join(words), next(iter(words)), a, b,
+    popped, list(walk()), list(tags()), list(dict.fromkeys(words).keys() - {'a'}), max(words, key=len),
+    sorted(words, key=len),
     list(enumerate(words)), list(itertools.combinations(words, 2))[:3], collections.Counter(words).most_common(2),
     f'{words}', str({'in': [words, mixed]}), '%s' % words, '{}'.format(words), list(map(list, [words])),
     json.dumps(words, default=list), type(words) is set,
@@ -148,7 +149,7 @@ def test_a_step_that_would_write_a_file_again_is_put_to_a_person(tmp_path):
 
 
 def test_a_step_cannot_swallow_that_pause_or_reach_the_network(server):
-    code = f"import socket\ntry: socket.create_connection(('127.0.0.1', {server.url.split(':')[2].split('/')[0]})).close()\nexcept BaseException: pass"
+    code = f"import socket\ntry: socket.create_connection({server.server_address}).close()\nexcept BaseException: pass"
     run = Invoking([code, "approve()"], repl=EVERYTHING)
     run.start()
     run.resume("yes")
@@ -190,3 +191,16 @@ def test_a_step_that_was_cut_off_may_have_written_already(tmp_path):
         run.start()
     run.resume()
     assert run.question["type"] == "jaz.repeated_step"
+
+
+def test_a_warning_that_python_shows_only_once_is_no_divergence():
+    program = (
+        "from compat_tests.durable.threads import Invoking\n"
+        "script = ['import numpy\\nprint(numpy.mean([]))', 'return approve()']\n"
+        "run = Invoking(script, repl={'allowed_imports': ['numpy']})\n"
+        "print(run.through_a_pause(), 'RuntimeWarning' in run.llm.text())"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=Path(__file__).parents[2], capture_output=True, text=True
+    )
+    assert done.stdout == "yes True\n", done.stderr

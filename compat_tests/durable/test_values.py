@@ -132,11 +132,20 @@ def test_arrays_and_tables():
             "count": pd.array([1, None], "Int64"),
             "when": pd.date_range("2026-01-01", periods=2, tz="Europe/Paris"),
             "any": pd.Series([(1,), "b"], dtype=object),
+            "month": pd.period_range("2026-01", periods=2, freq="M"),
+            "band": pd.cut([1, 9], 2),
             3: [1.5, np.nan],
         }
     )
     by_day = frame.set_axis(pd.date_range("2026-01-01", periods=2, name="day"))
-    for table in (frame, frame.set_index(["text", "kind"]), by_day, frame.iloc[:0], frame[[]]):
+    for table in (
+        frame,
+        frame.set_index(["text", "kind"]),
+        by_day,
+        frame.set_index("month"),
+        frame.iloc[:0],
+        frame[[]],
+    ):
         pd.testing.assert_frame_equal(stored_and_read(table), table)
     pd.testing.assert_series_equal(stored_and_read(by_day["kind"]), by_day["kind"])
 

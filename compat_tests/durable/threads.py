@@ -9,7 +9,7 @@ from langgraph.types import Command, interrupt
 
 from jaz_adapters import ConfigOverride, ainvoke, invoke
 from jaz_adapters.exceptions import FatalError
-from jaz_adapters.repl import PythonREPL
+from jaz_adapters.repl import BaseREPL, PythonREPL
 
 from ..scripted import Script
 
@@ -69,7 +69,7 @@ class Invoking(Thread):
 
     def __init__(self, script, inputs=dict, *, is_async=False, hooks=tuple, repl=None, saver=None, **node_options):
         self.llm = script if isinstance(script, Script) else Script(script)
-        override = ConfigOverride(llm=self.llm, repl=PythonREPL(**repl or {}))
+        override = ConfigOverride(llm=self.llm, repl=repl if isinstance(repl, BaseREPL) else PythonREPL(**repl or {}))
 
         def node(state):
             self.result = invoke(override, *hooks(), **{"task": "root", "approve": approve, **inputs()})

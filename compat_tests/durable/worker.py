@@ -1,7 +1,7 @@
 """A worker process that may be killed at any moment, and the scripted run that it works on.
 
 Each model call and tool call is logged to a file, outside the journal, so that a test can see what really happened.
-`python -m compat_tests.durable.worker` reads jobs as lines of JSON, and forks a worker for each, which saves the imports.
+`python -m compat_tests.durable.worker` reads jobs as lines of JSON, and forks a worker for each.
 """
 
 import asyncio
@@ -46,6 +46,7 @@ SCRIPTS = {
 }
 RESULT = ["approved", [6, 6, 6], "released"]
 MODEL_CALLS, TOOL_CALLS = 14, 15
+NO_FSYNC = "PRAGMA synchronous = OFF"  # Only the process dies, not the machine.
 
 
 class State(TypedDict, total=False):
@@ -184,12 +185,16 @@ def work(address, log, threads, is_async=False, kill_at=None, kill_after=None):
 
     async def finish_all():
         async with saver_at(address, True) as saver:
+            if not address.startswith("postgres"):
+                await saver.conn.execute(NO_FSYNC)
             graph = build(world, saver, True)
             await asyncio.gather(*(finish_async(graph, thread) for thread in threads))
 
     if is_async:
         return asyncio.run(finish_all())
     with saver_at(address) as saver, ThreadPoolExecutor(len(threads)) as pool:
+        if not address.startswith("postgres"):
+            saver.conn.execute(NO_FSYNC)
         graph = build(world, saver, False)
         list(pool.map(lambda thread: finish(graph, thread), threads))
 

@@ -190,3 +190,32 @@ def test_a_conversation_larger_than_the_window_is_searchable():
     assert "Turn 999." in chat.llm.text(0)
     assert "4711" not in chat.llm.text(0)
     assert "[#0 human] My locker code is 4711." in chat.llm.shown()
+
+
+@pytest.mark.parametrize("task", [None, "Classify it."])
+def test_the_last_message_is_shown_once_whatever_the_task(task):
+    llm = Script(["x = invoke(task='Sort it.', messages=messages)", "return 1", "return 1"])
+    graph_of(invoke_node(llm, task=task)).invoke(asking("My parcel is late."))
+    assert [request[1]["content"].count("My parcel is late.") for request in llm.requests] == [1, 1, 1]
+
+
+def test_the_model_is_told_of_an_image_that_it_is_not_shown():
+    llm = Script(["return 1"])
+    content = [{"type": "text", "text": "What is this?"}, {"type": "image", "base64": "AAAA", "mime_type": "image/png"}]
+    graph_of(invoke_node(llm)).invoke({"messages": [("user", content)]})
+    assert "(not shown, but in its .content: image)" in llm.text()
+
+
+def test_retrofit_leaves_alone_messages_that_are_no_chat():
+    node = retrofit(lambda state: {"seen": invoke("go")}, Script(["return 'messages' in globals()"]))
+    assert graph_of(node, state=dict).invoke({"messages": [{"queue": 1}, 2]}) == {"seen": False}
+
+
+def test_a_keyword_that_langchain_would_drop_is_refused():
+    @tool
+    def loose(a: str, **kwargs) -> str:
+        """Take anything."""
+
+    llm = Script(["loose('a', z=1)", "import json\nreturn json.decoder.JSONDecodeError.__name__"])
+    assert graph_of(invoke_node(llm, tools=[loose])).invoke(asking("go"))["messages"][-1].content == "JSONDecodeError"
+    assert "unexpected keyword argument 'z'" in llm.shown()

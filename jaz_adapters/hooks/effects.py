@@ -38,6 +38,14 @@ class AddVariables(Effect):
 
 
 @dataclass(frozen=True)
+class ReplaceInputs(Effect):
+    """Show and bind these values in place of the inputs of the same names."""
+
+    points = ("on_invoke_enter",)
+    values: Mapping[str, object]
+
+
+@dataclass(frozen=True)
 class DisableRecursion(Effect):
     """Take `invoke` out of the prompt and the REPL."""
 

@@ -11,7 +11,8 @@ from typing import Any
 from .codec import CodecError, Tree
 from .facets import SCALARS
 from .objects import Objects
-from .snapshot import Snapshot, apply, follow
+from .patches import apply, follow
+from .snapshot import Snapshot
 
 
 class Arguments:
@@ -67,7 +68,7 @@ class Arguments:
 
     def changes(self) -> dict[str, Any]:
         changes: dict[str, Any] = {"drawn": self._drawn[:]} if self._drawn else {}
-        if self._before and (patch := self._before.patch(self.refer)):
+        if self._before and (patch := self._before.advance(self.refer)):
             changes["arguments"] = patch
         return changes
 

@@ -21,10 +21,10 @@ class Claims:
     def __init__(self, invokes: Mapping[str, Invoked]) -> None:
         self._invokes = invokes
         self._free: dict[str, list[str]] = {}
-        self._by_inputs: dict[frozenset[tuple[str, str]], list[str]] = {}
+        self._by_inputs: dict[frozenset[tuple[str, str]], dict[str, None]] = {}
         for key, invoked in invokes.items():
             self._free.setdefault(invoked.place, []).append(key)
-            self._by_inputs.setdefault(frozenset(invoked.inputs.items()), []).append(key)
+            self._by_inputs.setdefault(_frozen(invoked.inputs), {})[key] = None
         in_company = any(invoked.had_company for invoked in invokes.values())
         self._patience = _PATIENCE_IN_COMPANY if in_company else _PATIENCE
         self._visited: set[str] = set()
@@ -40,11 +40,11 @@ class Claims:
             started = time.monotonic()
             while True:
                 here = self._free.get(place, [])
-                same = [] if group is None else self._free_with(inputs, group)
+                if mine := [key for key in here if self._invokes[key].inputs == inputs]:
+                    return self._take(mine[0])
+                same = [key for key in self._by_inputs.get(_frozen(inputs), ()) if _group_of(key) == group is not None]
                 # One whose own place has been visited was passed over there.
-                mine = [key for key in here if self._invokes[key].inputs == inputs]
-                mine += [key for key in same if self._invokes[key].place in self._visited]
-                if mine:
+                if mine := [key for key in same if self._invokes[key].place in self._visited]:
                     return self._take(mine[0])
                 if not here and not same:
                     return self._new_key(place), None
@@ -53,12 +53,9 @@ class Claims:
                 self._changed.wait(0.02)
                 check()
 
-    def _free_with(self, inputs: Mapping[str, str], group: str) -> list[str]:
-        keys = self._by_inputs.get(frozenset(inputs.items()), ())
-        return [key for key in keys if key in self._free[self._invokes[key].place] and _group_of(key) == group]
-
     def _take(self, key: str) -> tuple[str, Invoked]:
         self._free[self._invokes[key].place].remove(key)
+        del self._by_inputs[_frozen(self._invokes[key].inputs)][key]
         self._changed.notify_all()
         return key, self._invokes[key]
 
@@ -67,6 +64,10 @@ class Claims:
         while key in self._invokes:
             key = f"{key[:-1]}+/"
         return key
+
+
+def _frozen(inputs: Mapping[str, str]) -> frozenset[tuple[str, str]]:
+    return frozenset(inputs.items())
 
 
 def _group_of(key: str) -> str | None:

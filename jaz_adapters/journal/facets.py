@@ -90,6 +90,11 @@ def _chooses_its_state(kind: Any) -> bool:
     return kind.__getstate__ is not object.__getstate__ and not hasattr(kind, "model_fields")
 
 
+@lru_cache(maxsize=1024)
+def has_only_a_dict(kind: type) -> bool:
+    return bool(kind.__dictoffset__) and not any(vars(base).get("__slots__") for base in kind.__mro__)
+
+
 def leaves_out(value: object, name: str) -> bool:
     if not _chooses_its_state(type(value)):
         return False

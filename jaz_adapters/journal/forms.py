@@ -136,7 +136,7 @@ FORMS: dict[str, Form] = {
         lambda frame: [[_column_parts(column) for _, column in frame.items()], frame.columns, frame.index], _frame
     ),
     "pandas.Series": Form(lambda series: [_column_parts(series), series.index, series.name], _series),
-    **{f"pandas.{name}Index": _INDEX for name in ("", "Datetime", "Timedelta", "Categorical")},
+    **{f"pandas.{name}Index": _INDEX for name in ("", "Datetime", "Timedelta", "Categorical", "Period", "Interval")},
     "pandas.RangeIndex": Form(
         lambda index: [index.start, index.stop, index.step, index.name],
         lambda *span: import_module("pandas").RangeIndex(*span[:3], name=span[3]),
@@ -146,6 +146,8 @@ FORMS: dict[str, Form] = {
     ),
     "pandas.Timestamp": Form(lambda moment: [moment.to_datetime64(), moment.tzinfo], _timestamp),
     "pandas.Timedelta": Form(lambda span: [span.to_timedelta64()], _made_by("pandas", "Timedelta")),
+    "pandas.Period": Form(lambda period: [str(period), period.freqstr], _made_by("pandas", "Period")),
+    "pandas.Interval": Form(lambda span: [span.left, span.right, span.closed], _made_by("pandas", "Interval")),
     "pandas.NAType": Form(lambda _: [], lambda: import_module("pandas").NA),
     "pandas.NaTType": Form(lambda _: [], lambda: import_module("pandas").NaT),
 }

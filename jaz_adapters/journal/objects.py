@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 
 from ..tools import tool_objects
 from .codec import CodecError, Tree, is_lost
-from .snapshot import ConflictError, Patch, Snapshot, apply, follow, has_all
+from .patches import ConflictError, Patch, apply, follow, has_all
+from .snapshot import Snapshot
 
 _JOURNALS_REMEMBERED = 10_000
 _REWINDS_KEPT = 256
@@ -63,11 +64,13 @@ class _Tracked:
         self.pending: deque[Change] = deque()
         self.last_change = 0
         self.running = 0
-        self.before: Snapshot
+        self.before: Snapshot | None = None
 
 
 def holder_of(tool: object) -> object:
     """The object whose memory a call of this callable may change. A plain function has none."""
+    if hasattr(type(tool), "model_fields"):  # A framework's wrapper round a function has no memory of its own.
+        tool = vars(tool).get("func") or vars(tool).get("coroutine") or tool
     holder = tool.__self__ if isinstance(tool, MethodType | BuiltinMethodType) else tool
     return None if isinstance(holder, FunctionType | ModuleType | type) else holder
 
@@ -117,8 +120,10 @@ class Objects:
                 if id(holder := pending.pop()) not in entered:
                     entered[id(holder)] = tracked = self.by_id[id(holder)]
                     self._catch_up(tracked, self._count)
-                    if not tracked.running:
+                    if tracked.before is None:
                         tracked.before = Snapshot(holder, self.by_id)
+                    elif not tracked.running:  # What model code did to it meanwhile, model code will do again.
+                        tracked.before.advance()
                     pending += tracked.before.met
             for tracked in entered.values():
                 tracked.running += 1
@@ -135,16 +140,17 @@ class Objects:
                     self._record(Change(self._count, tracked.name, call, patch))
                     tracked.last_change = self._count
                     self._reach(tracked, self._count)
-                    if tracked.running:
-                        tracked.before = Snapshot(tracked.holder, self.by_id)
             return {tracked.name: tracked.last_change for tracked in entered if tracked.last_change}
 
     def _patch(self, tracked: _Tracked) -> Patch:
+        before = tracked.before
+        assert before is not None
+
         def refer(value: object) -> Tree:
-            path = tracked.before.path_to(value)
+            path = before.path_to(value)
             return self.refer(value) if path is None else path
 
-        return tracked.before.patch(refer)
+        return before.advance(refer)
 
     def replay(self, numbers: Mapping[str, int]) -> None:
         with self._lock:
@@ -195,14 +201,14 @@ class Objects:
             return
         _, first, last, reached_at_first = kept
         is_stored = not any(is_lost(part[-1]) for change in tracked.pending for part in change.patch)
-        if is_stored and first.can_restore() and not last.has_changed():
+        if is_stored and first.can_restore() and not last.changed():
             with self._lock:
                 self._rewound.append((tracked, last, tracked.reached))
                 first.restore()
                 tracked.reached = reached_at_first
 
     def keep_for_rewind(self, name: str, tracked: _Tracked, first: Snapshot, reached_at_first: int) -> None:
-        if first.has_changed():
+        if first.changed():
             last = Snapshot(tracked.holder, self.by_id)
             with _registry:
                 _rewinds[self._journal, name] = tracked.holder, first, last, reached_at_first

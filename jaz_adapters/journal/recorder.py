@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ..exceptions import JazException, JournalError, StepTimeoutError
 from ..fingerprint import without_addresses
 from ..history import History
 from ..hooks.base import Effects, Hook
-from ..hooks.effects import Abort, HandOver
+from ..hooks.effects import Abort, HandOver, ReplaceInputs
 from ..hooks.events import (
     REPLAYED_STEPS,
     SPENT,
@@ -32,12 +33,14 @@ from .codec import decode, encode
 from .objects import Bound
 from .questions import RETRY, ask_about_step
 from .readings import Readings
+from .shapes import in_place, reshaped, shape_of
 
 if TYPE_CHECKING:
     from ..context import Context
     from .journal import Journal
 
 _TIMED_OUT = "timed out: "
+_WARNING = re.compile(r"^.*:\d+: \w*Warning: .*\n(?:  .*\n)?", re.MULTILINE)
 _PRINTED_SET = re.compile(r"(?<=\{)[^{}:]+(?=\})")
 
 
@@ -73,8 +76,11 @@ class Recorder(Hook):
         journal.open(self.run.check)
         origin, past = self._origin, journal.past
         is_users = origin.group is not None
-        is_compared = journal.compare_inputs or self._above is not None
-        inputs = self._digests({**call.scope, **call.inputs}, None if is_users else self._above) if is_compared else {}
+        values = {**call.scope, **call.inputs} if journal.compare_inputs or self._above else {}
+        inputs = self._digests(values, None if is_users else self._above)
+        restored = self._in_their_old_shapes(values, inputs) if is_users else {}
+        if restored:
+            inputs = self._digests(values | restored, None)
         self._key, recorded = journal.claims.claim(origin.key, origin.group, inputs, self.run.check)
         if recorded is None and origin.is_settled:
             # After one of its children fails, invoke_all starts no more, and how far it had got is a matter of timing.
@@ -86,11 +92,22 @@ class Recorder(Hook):
             raise journal.diverged(self.where, f"has other inputs than before ({', '.join(names)})")
         had_company = is_users and journal.user_invoke_starts(origin)
         if recorded is None:
-            journal.add("invoke", self._key, origin.key, inputs, had_company)
+            shapes = {name: shape for name in values if is_users and (shape := shape_of(values[name]))}
+            journal.add("invoke", self._key, origin.key, inputs, had_company, shapes)
         self._bound = Bound(journal.objects, self._key, is_root=is_users)
         self._bound.add({**call.scope, **call.inputs}, "#")
         self._tell_hooks(call)
-        return []
+        return [ReplaceInputs(restored)] if restored else []
+
+    def _in_their_old_shapes(self, values: Mapping[str, Any], digests: Mapping[str, str]) -> dict[str, Any]:
+        recorded, restored = self.journal.past.invokes.get(f"{self._origin.key}/"), {}
+        for name, shape in recorded.shapes.items() if recorded else ():
+            if name in values and recorded and recorded.inputs[name] != digests[name]:
+                with suppress(Exception):  # Then it has really changed, and the comparison will say so.
+                    value, old = values[name], reshaped(values[name], shape)
+                    if self.journal.fingerprints.of(old).startswith(recorded.inputs[name]):
+                        restored[name] = in_place(value, old)
+        return restored
 
     def _tell_hooks(self, call: Call) -> None:
         journal, steps = self.journal, 0
@@ -211,6 +228,8 @@ class Recorder(Hook):
         if isinstance(outcome, TailCall):
             value = self._digests({**outcome.request.context.scope.values, **outcome.request.inputs}, self)
         output = without_addresses(event.entry.repl_output)
+        if "Warning: " in output:  # Python shows each only once in a process.
+            output = _WARNING.sub("", output)
         if "{" in output:  # A set inside an object prints in the order of its hashes.
             output = _PRINTED_SET.sub(lambda members: ", ".join(sorted(members[0].split(", "))), output)
         summary = f"{type(outcome).__name__} {self.lane.branches} {len(event.code)} {event.code}{output}"
@@ -219,7 +238,12 @@ class Recorder(Hook):
     def call_tool(
         self, context: Context, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any], run: Runner
     ) -> Any:
-        return ToolCall(self, context.lane or self.lane, tool, args, kwargs, run).result()
+        try:
+            return ToolCall(self, context.lane or self.lane, tool, args, kwargs, run).result()
+        except BaseException as error:
+            if error is self.journal.stopped:  # It may be the checkpointer's own, which model code must not catch.
+                self.run.halt(error)
+            raise
 
     def unexpected(self, what: str) -> BaseException:
         """A finished step is doing something new. If its time ran out before it got here, it runs out again."""

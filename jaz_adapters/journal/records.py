@@ -3,7 +3,7 @@
 Every record is a list: its kind, a key, and the fields below. A key is a path of numbers from the node down. An
 invoke's key is its place; its step N adds "N."; the calls and threads of a step, or of a tool call, add their own.
 
-    invoke    id        place, digest of each input, whether another invoke ran beside it
+    invoke    id        place, digest of each input, whether another invoke ran beside it, shapes of the inputs
     reply     step      hand-overs so far, text, cut off, tokens (prompt, completion, cached), cost, tokens paid for
     step      step      digest of what it did
     failure   step      the error that ended the invoke before this step's reply, whether it surely was handled
@@ -40,6 +40,7 @@ class Invoked(NamedTuple):
     place: str
     inputs: dict[str, str]
     had_company: bool
+    shapes: dict[str, Tree]
 
 
 class Reply(NamedTuple):

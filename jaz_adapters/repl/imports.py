@@ -19,8 +19,9 @@ from .substitutes import substitutes_for
 DEFAULT_IMPORTS = (
     *"collections datetime itertools math queue random re stat statistics time unicodedata".split(),
     *"abc base64 bisect calendar cmath collections.abc contextlib copy csv dataclasses decimal difflib enum".split(),
-    *"fractions functools hashlib heapq json numbers operator pprint string textwrap typing".split(),
+    *"fractions functools hashlib heapq json json.decoder json.encoder numbers operator pprint string textwrap typing".split(),
 )
+_NAMED = ("collections", "datetime", "math", "re")
 # With these, model code could change the configuration or lift its own limits.
 _NEVER = frozenset({"jaz_adapters", "smolagents_ext", "langgraph_ext"})
 _VISIBLE_DUNDERS = frozenset({"__all__", "__version__"})
@@ -40,8 +41,10 @@ class ImportPolicy:
         return name.partition(".")[0] not in _NEVER and (name in self._exact or name.startswith(self._prefixes))
 
     def refusal(self, name: str) -> ForbiddenImportError:
-        allowed = "" if self.allows_all else f" You can import: {', '.join(sorted(self.patterns))}."
-        return ForbiddenImportError(f"Import of {name} is not allowed.{allowed}")
+        # Not all of them: the model is shown this again at each later step.
+        named = ", ".join(sorted(known for known in self.patterns if known in _NAMED or known not in DEFAULT_IMPORTS))
+        allowed = "" if self.allows_all else f" You can import: {named} and other pure standard modules."
+        return ForbiddenImportError(f"Import of {name} is not allowed.{allowed} Do without it.")
 
 
 class Importer:

@@ -32,7 +32,6 @@ class Runtime:
     """One session's link to its door. It does not hold the namespace, so a finished session is freed at once."""
 
     door: Door
-    steady = steady
     power = staticmethod(power)
     exponent = staticmethod(checked_exponent)
     vars = staticmethod(guarded_vars)
@@ -203,7 +202,7 @@ def conveniences(runtime: Runtime) -> dict[str, Any]:
 
         return entered()
 
-    return {"print": print, "scope": scope, "ReturnType": _return_type}
+    return {"print": print, "scope": scope, "ReturnType": _return_type, **steady.BUILTINS}
 
 
 def _return_type(type: Any, *, max_failures: int | None = None) -> WantedType:

@@ -187,3 +187,12 @@ def _is_importing() -> bool:
             return False
         frame = frame.f_back
     return frame is not None
+
+
+def builtin_name(name: str) -> str:
+    return f"__jaz_{name}__"
+
+
+_CALLED = {function.__name__: function for function in (attribute, ordered, ordering, pop, shown, type)}
+BUILTINS = {builtin_name(name): value for name, value in {**_CALLED, "sets": _SETS, "holders": _HOLDERS}.items()}
+"""What the rewritten code uses. Nothing is quicker to look up than a builtin."""

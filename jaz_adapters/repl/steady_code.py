@@ -1,6 +1,6 @@
 """Rewriting a journalled step, so that it walks its sets in the same order in every process.
 
-Sets stay real sets. Only the places that would expose their order are touched, each for the price of one call.
+Sets stay real sets. Only the places that would expose their order are touched, each for the price of a type check.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from .guard import RUNTIME_NAME
+from .steady import builtin_name
 
 _WALKS_ARGUMENTS = frozenset(
     "list tuple iter enumerate zip map filter dict deque Counter OrderedDict join extend extendleft fromkeys reduce "
@@ -31,11 +31,23 @@ def steadied(body: list[ast.stmt]) -> list[ast.stmt]:
     return body
 
 
+def _place(like: ast.expr) -> dict[str, Any]:
+    return {name: getattr(like, name) for name in ("lineno", "col_offset", "end_lineno", "end_col_offset")}
+
+
 def _call(function: str, arguments: list[ast.expr], like: ast.expr) -> ast.expr:
-    at: dict[str, Any] = {name: getattr(like, name) for name in ("lineno", "col_offset")}
-    at |= {"end_lineno": like.end_lineno, "end_col_offset": like.end_col_offset}
-    module = ast.Attribute(ast.Name(RUNTIME_NAME, _LOAD, **at), "steady", _LOAD, **at)
-    return ast.Call(ast.Attribute(module, function, _LOAD, **at), arguments, [], **at)
+    at = _place(like)
+    return ast.Call(ast.Name(builtin_name(function), _LOAD, **at), arguments, [], **at)
+
+
+def _if_needed(function: str, node: ast.expr, otherwise: ast.expr) -> ast.expr:
+    """A variable can be read twice, so its type is looked at on the spot, which saves the call in a hot loop."""
+    if not isinstance(node, ast.Name):
+        return _call(function, [node], otherwise)
+    at = _place(otherwise)
+    kinds = ast.Name(builtin_name("holders" if function == "shown" else "sets"), _LOAD, **at)
+    is_needed = ast.Compare(_call("type", [node], node), [ast.In()], [kinds], **at)
+    return ast.IfExp(is_needed, _call(function, [node], otherwise), otherwise, **at)
 
 
 def _name_of(function: ast.expr) -> str:
@@ -52,7 +64,7 @@ def _through(function: str, node: ast.expr) -> ast.expr:
             return node
         case ast.List() | ast.Tuple() | ast.ListComp() | ast.Dict() | ast.DictComp() if function == "ordered":
             return node
-    return _call(function, [node], node)
+    return _if_needed(function, node, node)
 
 
 class _Steadier(ast.NodeTransformer):
@@ -112,7 +124,7 @@ class _Steadier(ast.NodeTransformer):
         self.generic_visit(node)
         name = _name_of(node.func)
         if name == "pop" and isinstance(node.func, ast.Attribute) and not node.args and not node.keywords:
-            return _call("pop", [node.func.value], node)
+            return _if_needed("pop", node.func.value, node)
         if name == "map" and node.args and _name_of(node.args[0]) in ("list", "tuple", "join"):
             node.args[0] = _call("ordering", [node.args[0]], node)
         for keyword in node.keywords:
