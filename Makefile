@@ -17,7 +17,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 demo: $(DEMO_VENV)/.$(DEMO_EXTRA)
-	@$(DEMO_VENV)/bin/python -m examples.demo
+	@OMP_WAIT_POLICY=PASSIVE $(DEMO_VENV)/bin/python -m examples.demo
 
 bench: $(VENV)/.dev
 	$(BIN)/python $(INSTALL) rlms
