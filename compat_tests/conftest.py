@@ -15,11 +15,19 @@ for name in list(os.environ):
     if name.endswith("_API_KEY") or name.startswith(("LANGFUSE_", "OTEL_EXPORTER", "JAZ_MODEL")):
         del os.environ[name]
 
-from .hosts import HOSTS  # noqa: E402
+from .hosts import HOSTS, ISOLATED_HOSTS  # noqa: E402
 from .server import ChatServer  # noqa: E402
 
+# Each isolated test starts a sandbox, so only two of these hosts are in the default run.
+_ISOLATED = [
+    host
+    if host.name in ("isolated-invoke", "isolated-JazAgent.run")
+    else pytest.param(host, marks=pytest.mark.every_host)
+    for host in ISOLATED_HOSTS
+]
 
-@pytest.fixture(params=HOSTS, ids=lambda host: host.name)
+
+@pytest.fixture(params=HOSTS + _ISOLATED, ids=lambda host: host.name)
 def host(request):
     return request.param
 

@@ -5,7 +5,7 @@
 
 import asyncio
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from langgraph.checkpoint.memory import InMemorySaver
@@ -16,7 +16,7 @@ import langgraph_ext
 import smolagents_ext
 from jaz_adapters import ConfigOverride, ainvoke, invoke
 from jaz_adapters.hooks import IterationLimit
-from jaz_adapters.repl import PythonREPL
+from jaz_adapters.repl import IsolatedREPL, PythonREPL
 
 from .scripted import ScriptedChatModel, ScriptedSmolModel
 
@@ -27,11 +27,16 @@ class Host:
     function: Any
     is_async: bool = False
     copies_inputs: bool = False
+    is_isolated: bool = False
     smolagents_root: bool = False
     """At the root of `JazAgent.run`, a `raise` and `max_steps` behave as in smolagents."""
 
     def __call__(self, llm, *hooks, sub_llm=None, repl=None, task="root", **inputs):
-        return self.function(self.is_async, llm, hooks, sub_llm, repl or {}, {"task": task, **inputs})
+        inputs = {"task": task, **inputs}
+        if not self.is_isolated:
+            return self.function(self.is_async, llm, hooks, sub_llm, repl or {}, inputs)
+        with ConfigOverride(repl=IsolatedREPL(**repl or {})):
+            return self.function(self.is_async, llm, hooks, sub_llm, {}, inputs)
 
 
 def _with_repl(options):
@@ -113,3 +118,4 @@ HOSTS = [
     Host("invoke_node", _invoke_node, copies_inputs=True),
     Host("invoke_node-async", _invoke_node, is_async=True, copies_inputs=True),
 ]
+ISOLATED_HOSTS = [replace(host, name=f"isolated-{host.name}", copies_inputs=True, is_isolated=True) for host in HOSTS]
