@@ -24,11 +24,12 @@ from jaz_adapters.text import cut_middle
 
 from . import results, running, saving
 from .chat import Chat, entries_of
-from .executor import JazExecutor, executor_of, refusal
+from .executor import JazExecutor, executor_of
 from .llm import model_of
 from .metered import MeteredModel
 from .prompt import AgentProtocol, default_templates
 from .relay import within
+from .remote import executor_for, stock_executor
 from .running import Asked, Events, Work
 from .tools import smolagents_tools
 from .tree import Tree, tools_in_scope
@@ -62,12 +63,12 @@ class JazAgent(CodeAgent):
     ) -> None:
         by_position = inspect.signature(CodeAgent.__init__).bind_partial(self, tools, model, *args).arguments
         kwargs = dict(list(by_position.items())[3:], **kwargs)
-        if kwargs.get("executor") is not None:
-            raise refusal(f"executor={type(kwargs['executor']).__name__}(...)")
         if not kwargs.get("prompt_templates"):
             kwargs["prompt_templates"] = default_templates(bool(kwargs.get("use_structured_outputs_internally")))
         self.hooks, self.sub_model = checked_hooks(hooks), checked_sub_model(saving.model_from(sub_model))
         super().__init__(smolagents_tools(tools), model_of(model), **kwargs)
+        if not isinstance(self.python_executor, JazExecutor):
+            self.python_executor = executor_for(self, self.python_executor)
         take_over(self, has_max_steps="max_steps" in kwargs)
         if history is not None:
             self.history = history
@@ -161,9 +162,7 @@ class JazAgent(CodeAgent):
         saving.mend_app(Path(output_dir) / "app.py", type(self).__name__)
 
     def create_python_executor(self) -> JazExecutor:
-        if self.executor_type in ("blaxel", "docker", "e2b", "modal"):
-            raise refusal(f"executor_type={self.executor_type!r}")
-        return JazExecutor(super().create_python_executor())  # type: ignore[arg-type]
+        return executor_for(self, stock_executor(self))
 
     def initialize_system_prompt(self) -> str:
         if not hasattr(self, "jaz") or self.jaz.is_child:

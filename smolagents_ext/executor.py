@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from functools import partial
 from typing import Any, Self
 
 from smolagents import CodeAgent
@@ -26,12 +27,14 @@ from jaz_adapters.llm import LLMResponse, MockLLM
 from jaz_adapters.protocol import Reply
 from jaz_adapters.repl import BaseREPL, Continued, PythonREPL, Returned, Session
 from jaz_adapters.repl.imports import ImportPolicy
+from jaz_adapters.repl.isolated.repl import WorkerREPL
 from jaz_adapters.request import make_request
-from jaz_adapters.tools import bindable
+from jaz_adapters.tools import Tool, bindable
 
 from .tools import as_tool
 
 _BARE_MATH = {name: function for name, function in BASE_PYTHON_TOOLS.items() if function is vars(math).get(name)}
+_BARE_MATH_PATHS = {name: f"math.{name}" for name in _BARE_MATH}
 _INTERPRETERS_OWN = ("__name__", "_print_outputs", "_operations_count")
 
 
@@ -53,8 +56,12 @@ class JazExecutor(PythonExecutor):
     """An agent's `python_executor`. `session` holds the root's variables, and children open their own in `repl`."""
 
     def __init__(self, settings: LocalPythonExecutor) -> None:
-        self.repl: BaseREPL = AgentREPL(settings, allow_raise=True)
-        self.root_repl: BaseREPL = AgentREPL(settings, allow_raise=False)
+        self._own: tuple[BaseREPL, BaseREPL] = (
+            AgentREPL(settings, allow_raise=True),
+            AgentREPL(settings, allow_raise=False),
+        )
+        self.repl, self.root_repl = self._own
+        self._configured: BaseREPL | None = None
         self.session: Session = self.root_repl.open()
         self.authorized_imports = settings.authorized_imports
         self.additional_functions = settings.additional_functions
@@ -81,9 +88,36 @@ class JazExecutor(PythonExecutor):
         self.session.unbind(name for name in self.static_tools if name not in tools)
         self.static_tools = {**tools, **self.additional_functions}
 
+    def use(self, configured: BaseREPL) -> None:
+        """A REPL that the user has configured, such as an isolated one, is never quietly swapped for the agent's."""
+        chosen = None if type(configured) in (PythonREPL, AgentREPL) else configured
+        if chosen is not self._configured:
+            self._configured = chosen
+            self.move_to(chosen)
+
+    def move_to(self, repl: BaseREPL | None) -> None:
+        """What the user has sent comes along, and what model code made does not."""
+        self.repl, self.root_repl = self._own if repl is None else (repl, repl)
+        if isinstance(repl, WorkerREPL):
+            widened = partial(repl.widened, self.authorized_imports, _BARE_MATH_PATHS)
+            self.repl, self.root_repl = widened(allow_raise=repl.allow_raise), widened(allow_raise=False)
+        self.session.close()
+        self.session = self.root_repl.open()
+        functions = {} if repl is None else self.additional_functions
+        self._unsent = functions | self.sent
+        self.send_variables({})
+
+    def placed(self, tool: Tool) -> Tool:
+        """One of the agent's tools, made to run where this executor runs them."""
+        return tool
+
+    def cleanup(self) -> None:
+        self.session.close()
+
     def follow(self, session: Session) -> None:
         """Move to a tail call's successor. What the user has sent reaches it with the next run."""
         if session is not self.session:
+            self.session.close()
             self.session, self._unsent = session, self.sent
 
     def on(self, session: Session) -> Self:
@@ -118,5 +152,5 @@ def executor_of(agent: CodeAgent) -> JazExecutor:
 def refusal(what: str) -> ConfigurationError:
     return ConfigurationError(
         f"JazAgent cannot run code through {what}, and will not run it in this process instead. "
-        "Keep CodeAgent for this agent, or use executor_type='local' with no executor."
+        "Keep CodeAgent for this agent, or use one of smolagents' own executors."
     )

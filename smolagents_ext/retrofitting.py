@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import cache
 from typing import cast
 
-from smolagents import CodeAgent, LocalPythonExecutor, Model
+from smolagents import CodeAgent, Model
 
 from jaz_adapters.exceptions import ConfigurationError
 
 from .agent import Hooks, JazAgent, checked_hooks, checked_sub_model, take_over
-from .executor import JazExecutor, refusal
+from .remote import executor_for
 
 _NEW_ATTRIBUTES = ("history", "hooks", "jaz", "sub_model")
 
@@ -28,11 +28,9 @@ def retrofit(agent: CodeAgent, *, hooks: Hooks = (), sub_model: Model | None = N
         )
     hooks, sub_model = checked_hooks(hooks), checked_sub_model(sub_model)
     if not isinstance(agent, JazAgent):
-        if type(agent.python_executor) is not LocalPythonExecutor:
-            raise refusal(f"a {type(agent.python_executor).__name__}")
         if taken := [name for name in _NEW_ATTRIBUTES if hasattr(agent, name)]:
             raise ConfigurationError(f"This agent has a `{taken[0]}` of its own, and JazAgent needs that name.")
-        executor = JazExecutor(agent.python_executor)
+        executor = executor_for(agent, agent.python_executor)
         agent.__class__ = _jaz_class(type(agent))
         agent = cast(JazAgent, agent)
         agent.python_executor, agent.hooks, agent.sub_model = executor, [], None

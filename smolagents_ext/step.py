@@ -87,8 +87,7 @@ def _ask(agent: JazAgent, turn: Turn, step: ActionStep) -> Generator[Any, None, 
         from_model: Exception | None = None
         try:
             with invocation.query() as query:
-                if not turn.tree.configured_repl:
-                    agent.python_executor.follow(invocation.session)
+                agent.python_executor.follow(invocation.session)
                 try:
                     yield from _generate(agent, turn, step, query)
                 except Exception as error:

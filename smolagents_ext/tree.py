@@ -18,14 +18,13 @@ from jaz_adapters.hooks import Hook, IterationLimit, effects
 from jaz_adapters.hooks.base import Effects
 from jaz_adapters.hooks.events import InvokeEnter, REPLExecExit
 from jaz_adapters.invocation import Invocation
-from jaz_adapters.repl import PythonREPL
 from jaz_adapters.request import Request, make_request
 from jaz_adapters.text import plural
 from jaz_adapters.tools import Tool
 
 from .branch import Branch, branch_of
 from .chat import Chat, with_answer
-from .executor import AgentREPL, executor_of
+from .executor import executor_of
 from .llm import llm_of
 from .prompt import AgentProtocol
 from .relay import ABANDONED, Relay
@@ -79,16 +78,17 @@ class Tree:
         self.images = images
         self.relay = Relay() if streams else None
         self.executor = executor_of(agent)
-        self.tools = tools_in_scope(agent)
+        overrides = [
+            hook.changes for hook in agent.hooks if isinstance(hook, ConfigOverride) and "repl" in hook.changes
+        ]
+        self.executor.use(overrides[-1]["repl"] if overrides else get_config().repl)
+        self.tools = {name: self.executor.placed(tool) for name, tool in tools_in_scope(agent).items()}
         self.protocol = AgentProtocol(agent, self.tools, self.executor)
         self.root: Turn | None = None
         self.interruption = RunCancelledError("Agent interrupted.")
         self._run_child = run_child
         self._context = current()
         self._calling_back = threading.RLock()
-        # An isolated REPL that the user has configured is never quietly swapped for one in this process.
-        configured = get_config().repl
-        self.configured_repl = None if type(configured) in (PythonREPL, AgentREPL) else configured
 
     def request(self, arguments: Sequence[object], inputs: Mapping[str, Any], *, is_run: bool) -> Request:
         agent, context, above = self.agent, self._context, branch_of(self._context)
@@ -100,16 +100,17 @@ class Tree:
         scope |= bind_all({name: self._relayed(tool) for name, tool in self.tools.items() if name not in inputs})
         children = ConfigOverride(
             llm=llm_of(agent.sub_model or agent.model),
-            repl=self.configured_repl or self.executor.repl,
+            repl=self.executor.repl,
             protocol=self.protocol.for_children(),
         )
         own = ConfigOverride(llm=llm_of(agent.model))
         if is_run:
-            repl = self.configured_repl or self.executor.root_repl
-            own = ConfigOverride(llm=llm_of(agent.model), repl=repl, protocol=self.protocol)
+            own = ConfigOverride(llm=llm_of(agent.model), protocol=self.protocol)
         defaults = context.defaults and context.defaults._replace(inputs={}, scope={})
         context = context._replace(scope=Scope(scope), overrides=children.changes, defaults=defaults)
-        return make_request((own, *agent.hooks, *arguments), inputs, context)
+        # Last, because the executor has made its own version of a REPL among the agent's hooks.
+        repl = ConfigOverride(repl=self.executor.root_repl if is_run else self.executor.repl)
+        return make_request((own, *agent.hooks, repl, *arguments), inputs, context)
 
     def drive(self, request: Request) -> Any:
         """Run a child, on a fork of the agent."""
@@ -166,7 +167,7 @@ class Turn:
             request._replace(hooks=tuple(hooks)),
             tree.drive,
             transcript=chat.transcript,
-            session=tree.executor.session if self.is_run and not tree.configured_repl else None,
+            session=tree.executor.session if self.is_run else None,
             history=chat.recent.copy(),
             prompt=prompt or "",
             step_limit=max(tree.max_steps, self.iteration_limit or 0),

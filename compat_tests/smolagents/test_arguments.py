@@ -391,8 +391,7 @@ def test_logs_replay_and_visualize_show_text_as_it_is():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"executor": LocalPythonExecutor([])}, "executor=LocalPythonExecutor"),
-        ({"executor_type": "docker"}, "executor_type='docker'"),
+        ({"executor": type("Audited", (LocalPythonExecutor,), {})([])}, "Audited"),
         ({"hooks": [BudgetPool]}, "instances of Hook"),
         ({"sub_model": 3}, "sub_model="),
         ({"history": "text"}, "History"),

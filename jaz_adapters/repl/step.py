@@ -131,7 +131,8 @@ class Step:
 
 def tool_call_limit(most: int) -> ToolCallLimitError:
     return ToolCallLimitError(
-        f"The step was stopped after {most:,} tool calls. Do less in one step. (The limit is the REPL's max_tool_calls.)"
+        f"The step was stopped after {most:,} tool calls. Do less in one step. "
+        "(The limit is the REPL's max_tool_calls.)"
     )
 
 

@@ -10,12 +10,10 @@ import sys
 
 
 def main(memory_limit_mb: int, search_path: list[str]) -> None:
-    lifeline, frames = os.dup(0), os.dup(1)
+    lifeline = os.dup(0)
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
-    os.dup2(nowhere, 1)
     if os.fork():
-        os.close(frames)
         os.dup2(nowhere, 2)
         _keep_watch(lifeline)
     os.setpgid(0, 0)
@@ -24,7 +22,7 @@ def main(memory_limit_mb: int, search_path: list[str]) -> None:
     sys.path += search_path
     from jaz_adapters.repl.isolated.worker import Worker
 
-    worker = Worker(lifeline, frames)
+    worker = Worker(lifeline)
     os.dup2(nowhere, 2)
     worker.serve()
 
@@ -32,14 +30,23 @@ def main(memory_limit_mb: int, search_path: list[str]) -> None:
 def _keep_watch(lifeline: int) -> None:
     import ctypes
 
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, _reap)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     set_dumpable = 4
     ctypes.CDLL(None).prctl(set_dumpable, 0, 0, 0, 0)  # So that no other process can attach to this one.
+    _reap()
     poll = select.poll()
     poll.register(lifeline, select.POLLHUP)
     poll.poll()
     os._exit(0)
+
+
+def _reap(*_: object) -> None:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:  # With no snapshot left, the host should not wait for one.
+        os._exit(1)
 
 
 def _limit(memory_limit_mb: int) -> None:
@@ -51,7 +58,7 @@ def _limit(memory_limit_mb: int) -> None:
 
 
 def _load_package_lightly() -> None:
-    """Without the package's `__init__`, which imports all that only the host needs, and with no framework plugged in."""
+    """Without the package's `__init__`, which imports what only the host needs, and with no framework plugged in."""
     package, hosts = type(sys)("jaz_adapters"), type(sys)("jaz_adapters.hosts")
     package.__path__ = [os.path.dirname(os.path.dirname(os.path.dirname(__file__)))]
     vars(hosts)["active_hosts"] = list

@@ -41,10 +41,10 @@ def parts_of(error: BaseException, encoder: Encoder, encode_argument: Callable[[
     return [tree[0] if tree else encoder.encode((text,)), encoder.encode(text), encoder.encode(details)]
 
 
-def rebuild(kind: type[BaseException], args: tuple[Any, ...], text: str, details: dict[str, Any]) -> BaseException:
+def rebuild(kind: Any, args: tuple[Any, ...], text: str, details: dict[str, Any]) -> BaseException:
     """No constructor of the user's is run."""
     try:
-        error = kind(*args) if kind.__module__ == "builtins" else kind.__new__(kind, *args)
+        error: BaseException = kind(*args) if kind.__module__ == "builtins" else kind.__new__(kind, *args)
     except Exception:
         return rebuild(look_alike(kind.__name__, Exception), args, text, details)
     if kind.__module__ != "builtins":
@@ -64,6 +64,6 @@ def _told(error: BaseException) -> str:
 
 
 @lru_cache(maxsize=256)
-def look_alike(name: str, base: type[BaseException]) -> type[BaseException]:
+def look_alike(name: str, base: Any) -> type[BaseException]:
     name = name if name.isidentifier() and len(name) < 100 else base.__name__
     return type(name, (base,), {"__str__": _told, "__module__": __name__})

@@ -9,18 +9,20 @@ from __future__ import annotations
 import os
 import select
 import socket
+import sys
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..step import aiming, strands
 from ..watchdog import TICK
-from .snapshots import Snapshots
+from .snapshots import Snapshots, has_headroom
 from .wire import NOTICE, REPLY, REQUEST, Body, Frame, FrameReader, Mailroom
 
 _CHUNK = 1 << 18
@@ -44,7 +46,7 @@ class Incoming(NamedTuple):
 
 
 class Exchange(ABC):
-    def __init__(self, lifeline: int, frames: int) -> None:
+    def __init__(self, lifeline: int) -> None:
         self.kept: dict[int, Sequence[Any]] = {}
         """What the host refers to: exports under a frame's number, and copies under negative keys of the host's."""
         self.wants_snapshot = True
@@ -58,7 +60,7 @@ class Exchange(ABC):
         self._helpers = self._running = 0
         self._last_sent = self._last_read = self._unsaved = 0
         threading.stack_size(_THREAD_STACK)
-        self._connect(socket.socket(fileno=frames))
+        self._connect(self._snapshots.next_socket() or sys.exit())
 
     @abstractmethod
     def receive(self, frame: Frame) -> Callable[[], Any]:
@@ -97,7 +99,11 @@ class Exchange(ABC):
     def _answer(self, incoming: Incoming, *, is_outermost: bool) -> None:
         with self._sending:
             self._running += 1
-        outgoing = Context().run(incoming.act)
+        outgoing = None
+        with suppress(MemoryError):
+            outgoing = Context().run(incoming.act)
+        if outgoing is None or not has_headroom():
+            os._exit(1)  # The snapshot takes over, without what filled the memory.
         with self._sending:
             # Before the reply, so that the host's next request finds this thread free.
             self._running -= 1
@@ -170,8 +176,8 @@ class Exchange(ABC):
             if order == "count_from":
                 self._last_sent = numbers[0]
             elif order == "rename":
-                table: dict[int, Any]
-                for table in (self._boxes, self.kept):
+                tables: list[dict[int, Any]] = [self._boxes, self.kept]
+                for table in tables:
                     if numbers[0] in table:
                         table[numbers[1]] = table.pop(numbers[0])
             else:
@@ -185,7 +191,7 @@ class Exchange(ABC):
         with self._sending:
             with self._mailroom.lock, aiming:
                 is_waited_for = any(thread != main or box for thread, box in self._boxes.values())
-                if self._helpers or self._inbox or is_waited_for or strands.keys() - {main}:
+                if self._helpers or self._inbox or is_waited_for or strands.keys() - {main} or not has_headroom():
                     return False
                 self.wants_snapshot, self._unsaved = False, 0
                 released = self.take_releases()

@@ -39,7 +39,7 @@ def encode_entry(entry: HistoryEntry, encoder: Encoder) -> Tree:
 
 
 class HistoryDecoder(Decoder):
-    shelves: Shelves = {}
+    shelves: Shelves
     _listed = 0
 
     def read_entry(self, *parts: Tree) -> HistoryEntry:

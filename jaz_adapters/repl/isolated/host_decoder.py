@@ -36,6 +36,7 @@ class HostDecoder(HistoryDecoder):
         self._way = way
         self._handles = 0
         self._loans = way.connection.loans
+        self.parts: list[Tree]
         has_exports, *self.parts = checked(frame.body.parse(), list) or [False]
         self._lease = Lease(frame.serial, way.connection.link.freed) if has_exports else None
 
@@ -80,8 +81,8 @@ class HostDecoder(HistoryDecoder):
         return model
 
     def read_error(self, known: Tree, name: Tree, args: Tree, text: Tree, details: Tree) -> BaseException:
-        base = errors.COMMON[known] if isinstance(known, str) else self.decode(known)
-        if not issubclass(base, BaseException):
+        base: Any = errors.COMMON[known] if isinstance(known, str) else self.decode(known)
+        if BaseException not in base.__mro__:
             raise BoundaryError("The message names a class that is no exception.")
         if issubclass(base, FatalError) or not issubclass(base, Exception):
             base = Exception if issubclass(base, Exception) else BaseException

@@ -63,7 +63,7 @@ class HostEncoder(Encoder):
         elif isinstance(tool := bindable(self._name_of(value), value), Tool):
             if value is self._given or not is_library(value if inspect.isroutine(value) else type(value)):
                 return self._tool(tool)
-        elif kind := record_kind(type(value)):
+        elif (kind := record_kind(type(value))) and (kind == "namedtuple" or is_data(value)):
             number, state = self._define(type(value))[1], state_of(value)
             if kind == "model":
                 self._loans.sent_states.add((number, hash(repr(state[0]))))
@@ -81,7 +81,8 @@ class HostEncoder(Encoder):
         return ["function", self._loans.lend(tool, tool.name).number, name or tool.name, doc, tool.finishes]
 
     def _object(self, value: Any, name: str, is_given: bool, depth: int = 1) -> Tree:
-        kind, loan = type(value), self._loans.lend(value, name)
+        kind: Any = type(value)
+        loan = self._loans.lend(value, name)
         is_open = is_given or kind is SimpleNamespace or not is_library(kind)
         methods = public_methods(value) if is_open and not is_data(value) else {}
         if isinstance(value, ModuleType):

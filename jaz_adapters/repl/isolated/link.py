@@ -14,7 +14,7 @@ from contextvars import copy_context
 from time import monotonic
 from typing import Protocol
 
-from ...exceptions import BoundaryError, JazException, RunCancelledError, WorkerLostError
+from ...exceptions import BoundaryError, RunCancelledError, WorkerLostError
 from .process import Transport
 from .recovery import STOP, Gone, Got, Log, Overdue, Replay, Sent, Work
 from .wire import LARGEST_MESSAGE, NOTICE, REPLY, REQUEST, SIDE_REQUEST, Body, Frame, FrameReader, Mailroom
@@ -77,11 +77,8 @@ class Link:
     def notify(self, body: Body) -> None:
         self._send(NOTICE, 0, body, None)
 
-    def request(self, body: Body, server: Server, limit: float, troubles: list[JazException]) -> Frame:
-        """The reply. `troubles` is told if a restart later undoes this work."""
-        work = Work(limit, troubles)
-        with self._sending:
-            work.serial = self._send(REQUEST, getattr(self._serving, "call", 0), body, work)
+    def request(self, body: Body, server: Server, work: Work) -> Frame:
+        self._send(REQUEST, getattr(self._serving, "call", 0), body, work)
         try:
             return self._wait(work, server)
         except BaseException:
@@ -137,10 +134,10 @@ class Link:
                 self._send(REPLY, call.serial, STOP if work.failure else reply, work)
                 work.calls.discard(call.serial)
 
-    def _send(self, kind: int, to: int, body: Body, work: Work | None) -> int:
+    def _send(self, kind: int, to: int, body: Body, work: Work | None) -> None:
         with self._sending:
             if self._lost is not None:
-                return 0
+                return
             frame = Frame(kind, next(self._serials), to, body)
             if kind == REQUEST and work is not None:
                 self._open[frame.serial] = work
@@ -149,7 +146,6 @@ class Link:
             self._put(frame)
             if self.freed:  # Afterwards, since the frame may be the last to refer to them.
                 self.notify(Body.of(["forget", [self.freed.popleft() for _ in range(len(self.freed))]]))
-            return frame.serial
 
     def _put(self, frame: Frame) -> None:
         self._transport.send(frame.pack())
@@ -217,6 +213,7 @@ class Link:
 
     def _recover(self, cause: Exception) -> None:
         self._restart(reads_the_rest=True)
+        self._log.fail_unrepeatable()
         suspects = self._log.take_unanswered()
         if len(suspects) == 1 and suspects[0].work is not None:
             suspects[0].work.blame(cause)

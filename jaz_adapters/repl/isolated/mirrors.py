@@ -113,7 +113,7 @@ def _dataclass(shape: Tree, decode: Decode) -> type:
     def make_default(factory: Tree) -> Any:
         return decode(factory)()
 
-    namespace = _namespace(shape) | {"__annotations__": {}}
+    namespace: dict[str, Any] = _namespace(shape) | {"__annotations__": {}}
     for field in shape["fields"]:
         options = dict(field["options"])
         if "default" in field:
@@ -136,6 +136,7 @@ class Model:
 
     __slots__ = ("__dict__", "model_fields_set")
     model_fields: ClassVar[dict[str, Any]] = {}
+    model_fields_set: set[str]
     _is_frozen = False
 
     model_dump, model_dump_json = map(_on_host, ("model_dump", "model_dump_json"))
@@ -213,7 +214,7 @@ def _enum(shape: Tree, decode: Decode) -> Any:
 
 
 def _namedtuple(shape: Tree, decode: Decode) -> type:
-    return namedtuple(shape["name"], shape["fields"], defaults=decode(shape["defaults"]), rename=True)  # type: ignore[misc]
+    return namedtuple(shape["name"], shape["fields"], defaults=decode(shape["defaults"]), rename=True)
 
 
 def _typeddict(shape: Tree, decode: Decode) -> type:

@@ -55,16 +55,15 @@ class WorkerProcess:
         self._outbox: deque[memoryview] = deque()
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115  (`close` closes it)
         self._lifeline, far_lifeline = socket.socketpair()
-        self._socket, far_socket = socket.socketpair()
-        self._socket.setblocking(False)
+        self._socket = self._new_socket()
         self._next: socket.socket | None = None
         _lifelines.add(self._lifeline)
-        with far_lifeline, far_socket:
+        with far_lifeline:
             self._process = subprocess.Popen(
                 command,
                 env=environment,
-                stdin=far_lifeline,
-                stdout=far_socket,
+                stdin=far_lifeline.fileno(),
+                stdout=subprocess.DEVNULL,
                 stderr=self._complaints,
                 start_new_session=True,  # Ctrl-C is the host's to handle.
             )
@@ -101,10 +100,15 @@ class WorkerProcess:
             return None
 
     def restart(self) -> None:
-        self._next, far = socket.socketpair()
-        self._next.setblocking(False)
+        self._next = self._new_socket()
+
+    def _new_socket(self) -> socket.socket:
+        """Sent and not inherited, so that only the worker has the far end, and its death closes it."""
+        near, far = socket.socketpair()
+        near.setblocking(False)
         with far, suppress(OSError):
             socket.send_fds(self._lifeline, [b"!"], [far.fileno()], socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
+        return near
 
     def reconnect(self) -> None:
         assert self._next is not None

@@ -30,9 +30,13 @@ class Overdue(Exception):
 
 
 class Work:
-    """One request of the host's. `spent` is the time that the worker has had it, and `calls` those being served."""
+    """One request of the host's. `spent` is the time that the worker has had it, and `calls` those being served.
 
-    def __init__(self, limit: float, troubles: list[JazException]) -> None:
+    `troubles` is told if a restart undoes the work after it has been answered.
+    """
+
+    def __init__(self, limit: float, troubles: list[JazException] | None = None, *, is_repeatable: bool = True) -> None:
+        self.is_repeatable = is_repeatable
         self.serial = 0
         self.limit = limit
         self.spent = 0.0
@@ -44,7 +48,7 @@ class Work:
 
     def fail(self, failure: JazException) -> None:
         self.failure = self.failure or failure
-        if self.is_answered:
+        if self.is_answered and self._troubles is not None:
             self._troubles.append(failure)
 
     def blame(self, cause: Exception) -> None:
@@ -82,6 +86,11 @@ class Log:
             for entry in self.entries
             if (entry.frame.serial > last_sent if isinstance(entry, Sent) else entry.serial > last_got)
         ]
+
+    def fail_unrepeatable(self) -> None:
+        for entry in self.entries:
+            if entry.work is not None and not entry.work.is_repeatable:
+                entry.work.fail(StepKilledError("The REPL was killed while this tool ran. It was not run again."))
 
     def take_unanswered(self) -> list[Sent]:
         """The last frame of each work that the worker was busy with."""

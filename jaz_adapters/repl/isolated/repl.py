@@ -5,13 +5,15 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
+from ...config import get_config
 from ...exceptions import ConfigurationError
 from ..base import BaseREPL
+from ..imports import ImportPolicy
 from ..python import PythonREPL
 from .sandbox import Sandbox, existing
-from .service import Home, Launcher
+from .service import Home, Launcher, Way
 from .session import WorkerSession
 
 _LEAST_MEMORY_MB = 64
@@ -43,12 +45,30 @@ class WorkerREPL(BaseREPL):
         options = {name: getattr(self, name) for name in ("exec_timeout", "allow_raise", "max_tool_calls")}
         return {"options": options, "imports": self._engine.imports.patterns, "builtins": self._builtins}
 
+    def widened(self, imports: Iterable[str], builtins: Mapping[str, str], *, allow_raise: bool) -> Self:
+        """This REPL with a framework's own conventions added."""
+        repl = copy.copy(self)
+        repl._engine = engine = copy.copy(self._engine)
+        added = [name for name in imports if not engine.imports.allows(name)]
+        engine.imports = ImportPolicy([*engine.imports.patterns, *added])
+        engine.allowed_imports += tuple(added)
+        repl._builtins, repl.allow_raise = {**builtins, **self._builtins}, allow_raise
+        return repl
+
     def for_children(self, configured: BaseREPL, home: Home) -> WorkerREPL:
         """The REPL for what is invoked from this one's code: `configured` if it can share the worker, or this one."""
         can_share = isinstance(configured, WorkerREPL) and configured.launcher == self.launcher
         repl = copy.copy(configured if can_share and isinstance(configured, WorkerREPL) else self)
         repl._home = home
         return repl
+
+
+def run_beside_the_caller(source: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Inside a tool that a worker's code called, call `name` in that worker. `source` defines it."""
+    repl = get_config().repl
+    if not isinstance(repl, WorkerREPL) or repl._home is None:
+        raise ConfigurationError(f"The tool {name} runs beside remote model code, and only that code can call it.")
+    return Way(repl._home.connection, repl).run_tool(source, name, args, kwargs)
 
 
 class IsolatedREPL(WorkerREPL):

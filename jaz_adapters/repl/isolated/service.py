@@ -22,7 +22,7 @@ from .lending import Lease, Loans, Ref, Twins
 from .link import Link
 from .process import Transport
 from .records import record_kind
-from .recovery import STOP
+from .recovery import STOP, Work
 from .values import Tree, checked
 from .wire import Body, Frame
 
@@ -102,7 +102,12 @@ class Way:
         encoder, timeout = way.encoder(), self.repl.exec_timeout
         body = encoder.body(what, 0, *encoder.each([(timeout, self.repl.max_tool_calls), *values]))
         service = Service(way)
-        return service.value(service.request(body, timeout), twins)
+        return service.value(service.request(body, Work(timeout or inf)), twins)
+
+    def run_tool(self, source: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        encoder, service = self.encoder(), Service(self)
+        body = encoder.body("run_tool", 0, *encoder.each([source, name, args, kwargs]))
+        return service.value(service.request(body, Work(inf, is_repeatable=False)))
 
 
 class Service:
@@ -119,8 +124,8 @@ class Service:
         door = self.way.door
         return (door.stop_reason if door else None) or self._error
 
-    def request(self, body: Body, limit: float | None, troubles: list[JazException] | None = None) -> Frame:
-        return self.way.connection.link.request(body, self, limit or inf, [] if troubles is None else troubles)
+    def request(self, body: Body, work: Work) -> Frame:
+        return self.way.connection.link.request(body, self, work)
 
     def value(self, reply: Frame, twins: Twins | None = None) -> Any:
         if reason := self.stop_reason:
@@ -132,7 +137,8 @@ class Service:
         raise value if isinstance(value, Exception) else BoundaryError(f"The code ended with {value!r:.200}.")
 
     def answer(self, call: Frame) -> Body:
-        way, results = self.way, {}
+        way = self.way
+        results: Twins = {}
         if self.stop_reason or way.door is None or way.context is None:
             return STOP
         try:
@@ -164,9 +170,9 @@ class Service:
         items = [value] if what == "raise" else value
         trees = list(map(by_reference, items))
         histories = [
-            ["tuple", [number, encoder.encode(item.history)]]
+            ["tuple", [number, encoder.encode(history)]]
             for number, item in enumerate(items)
-            if isinstance(item, BaseException) and isinstance(getattr(item, "history", None), History)
+            if isinstance(item, BaseException) and isinstance(history := getattr(item, "history", None), History)
         ]
         return encoder.body("raise" if what == "raise" else "values", ["list", trees], ["list", histories])
 

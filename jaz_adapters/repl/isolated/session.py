@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from math import inf
 from typing import TYPE_CHECKING, Any, cast
 
 from ...context import current
@@ -19,6 +20,7 @@ from .histories import SHELVED
 from .host_decoder import HostDecoder
 from .host_encoder import HostEncoder
 from .lending import Ref
+from .recovery import Work
 from .service import CHORE_LIMIT, Connection, Hold, Home, Service, Shelf, Way
 from .values import Tree, checked
 from .wire import Frame
@@ -113,7 +115,8 @@ class WorkerSession(Session):
             return ["shelve", shelf.lease.key, encoder.encode(shelf.sent)]
         if type(value) in _ATOMS or isinstance(value, Tool):
             return encoder.named(name, value)
-        if twin := self._home.twins.get(id(value)):
+        unchanged = way.twins.get(id(value)) if type(value) in (str, bytes) else None
+        if twin := unchanged or self._home.twins.get(id(value)):
             way.twins[id(value)] = twin
             return twin[1].tree()
         lease = way.connection.lease()
@@ -130,7 +133,7 @@ class WorkerSession(Session):
         options = door.is_journalled, is_child, "on_return" in cast(HostDoor, door).hooks.listeners
         body = encoder.body("execute", service.way.session, encoder.encode(code), *options)
         try:
-            reply = service.request(body, self.repl.exec_timeout, self._troubles)
+            reply = service.request(body, Work(self.repl.exec_timeout or inf, self._troubles))
             output, outcome = self._result(reply, service, is_child)
         except (BoundaryError, StepKilledError, StepTimeoutError) as error:
             output, outcome = f"{one_line(error)}\n", Continued(error)
@@ -185,4 +188,4 @@ class WorkerSession(Session):
 
     def _chore(self, encoder: HostEncoder, what: str, *trees: Tree) -> Any:
         service = Service(self.way)
-        return service.value(service.request(encoder.body(what, self.way.session, *trees), CHORE_LIMIT))
+        return service.value(service.request(encoder.body(what, self.way.session, *trees), Work(CHORE_LIMIT)))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import select
 import signal
 import socket
 import warnings
 from contextlib import suppress
+
+_HEADROOM = 16 << 20
 
 
 class Snapshots:
@@ -17,6 +20,18 @@ class Snapshots:
         self._dying: list[int] = []
         # Python warns of forks beside threads. The caller holds every lock that the other threads use.
         warnings.filterwarnings("ignore", category=DeprecationWarning, module=__name__)
+
+    def next_socket(self) -> socket.socket | None:
+        """The host's next socket for frames, or None once the host has gone."""
+        poll = select.poll()
+        poll.register(self._lifeline, select.POLLIN)
+        poll.poll()  # Not in `recv`, where a snapshot that has been killed could still take the message.
+        try:
+            (descriptor,) = socket.recv_fds(self._lifeline, 1, 1)[1]
+        except (OSError, ValueError):
+            return None
+        os.set_inheritable(descriptor, False)
+        return socket.socket(fileno=descriptor)
 
     def take(self, frames: socket.socket) -> socket.socket | None:
         """Gives None now. In each worker that is later made from the snapshot, it gives the new socket for frames."""
@@ -37,24 +52,29 @@ class Snapshots:
             os._exit(1)
 
     def _stand_by(self, worker: int) -> socket.socket:
-        poll = select.poll()
-        poll.register(self._lifeline, select.POLLIN)
         while True:
-            poll.poll()  # Not in `recv`, where a snapshot that has been killed could still take the message.
-            _, sockets, _, _ = socket.recv_fds(self._lifeline, 1, 1)
+            frames = self.next_socket()
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(worker, signal.SIGKILL)
-            if not sockets:
+            if frames is None:
                 os._exit(0)
             with suppress(ChildProcessError):
                 os.waitpid(worker, 0)
             snapshot = os.getpid()
             if not (worker := os.fork()):
                 os.setpgid(0, 0)
-                os.set_inheritable(sockets[0], False)
                 self._latest, self._dying = snapshot, []
-                return socket.socket(fileno=sockets[0])
-            os.close(sockets[0])
+                return frames
+            frames.close()
+
+
+def has_headroom() -> bool:
+    """Whether there is enough memory left to go on working. A snapshot without it would be no way back."""
+    try:
+        mmap.mmap(-1, _HEADROOM, mmap.MAP_PRIVATE).close()
+    except (OSError, MemoryError):
+        return False
+    return True
 
 
 def _is_reaped(pid: int) -> bool:

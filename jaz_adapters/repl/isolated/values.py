@@ -15,6 +15,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, MappingView, Sequence
 from functools import cache, reduce
 from importlib import import_module
+from itertools import chain
 from math import inf
 from typing import Any, NamedTuple
 
@@ -321,7 +322,7 @@ class Decoder:
     def _types(self, trees: Tree) -> Iterable[Any]:
         """Never text, which whatever reads the annotation would evaluate."""
         parts = self.read_list(trees)
-        for part in (one for part in parts for one in (part if isinstance(part, list) else [part])):
+        for part in chain.from_iterable(item if isinstance(item, list) else [item] for item in parts):
             if not (part is None or part is Ellipsis or is_annotation(part)):
                 raise BoundaryError(f"A {type(part).__name__} is not a type.")
         return parts

@@ -34,11 +34,13 @@ from .worker_values import COPY_ROOM, Shelved, WorkerDecoder, WorkerEncoder
 class Worker(Exchange):
     """The host's requests are served by the methods named `do_`, and its notices by those named `on_`."""
 
-    def __init__(self, lifeline: int, frames: int) -> None:
-        super().__init__(lifeline, frames)
+    def __init__(self, lifeline: int) -> None:
+        super().__init__(lifeline)
         self._mirrors = Mirrors()
         self._sessions: dict[int, PythonSession] = {}
         self._shelves: dict[int, dict[str, int]] = {}
+        self._tools: dict[str, dict[str, Any]] = {}
+        self._defining = threading.Lock()
         self._starts = 0
         self._stopped: int | None = None
         watchdog.hold()
@@ -48,7 +50,7 @@ class Worker(Exchange):
         decoder = WorkerDecoder(frame.body, self._mirrors, self.kept)
         if frame.kind == NOTICE:
             if what == "define":
-                return partial(self._mirrors.define, *trees, decoder.decode)
+                return partial(self._mirrors.define, trees[0], trees[1], decoder.decode)
             return partial(getattr(self, f"on_{what}"), *(trees if what == "forget" else decoder.read_list(trees)))
         try:
             values = decoder.read_list(trees)
@@ -174,12 +176,13 @@ class Worker(Exchange):
         encoder = door.new_encoder()
         return encoder.outgoing("value", encoder.passed(conformed))
 
-    def do_define_tools(self, door: WorkerDoor, number: int, limits: Any, source: str, names: list[str]) -> Outgoing:
-        """Run the user's own source, with no guard."""
-        namespace: dict[str, Any] = {"__name__": "__main__"}
-        exec(source, namespace)
-        encoder = door.new_encoder()
-        return encoder.outgoing("value", {name: encoder.handle(namespace[name]) for name in names})
+    def do_run_tool(self, door: WorkerDoor, number: int, source: str, name: str, args: Any, kwargs: Any) -> Outgoing:
+        """A tool that the user wants run here. It is no model code, so it has neither guard nor clock."""
+        with self._defining:
+            if source not in self._tools:
+                exec(source, namespace := {"__name__": "__main__"})
+                self._tools[source] = namespace
+        return self._value(door, self._tools[source][name](*args, **kwargs))
 
     def _value(self, door: WorkerDoor, value: object) -> Outgoing:
         encoder = door.new_encoder()

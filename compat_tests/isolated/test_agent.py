@@ -1,0 +1,43 @@
+"""JazAgent honours an IsolatedREPL, however it is given."""
+
+import pytest
+from smolagents import LogLevel
+
+from jaz_adapters import ConfigOverride
+from jaz_adapters.repl import IsolatedREPL
+from smolagents_ext import JazAgent
+
+from ..scripted import Script, ScriptedSmolModel
+from .running import descendants
+
+WHERE = "import socket\nplace = socket.gethostname()\n"
+
+
+def agent_of(script, **options):
+    model = ScriptedSmolModel(Script(script))
+    return JazAgent([], model, additional_authorized_imports=["socket"], verbosity_level=LogLevel.OFF, **options)
+
+
+@pytest.mark.parametrize("method", ["run", "invoke"])
+def test_an_override_among_the_hooks_isolates_the_agent_and_its_children(method):
+    script = {"root": WHERE + "inner = invoke('child')\nreturn place, inner", "child": WHERE + "return place"}
+    with agent_of(script, hooks=[ConfigOverride(repl=IsolatedREPL())]) as agent:
+        assert getattr(agent, method)("root") == ("sandbox", "sandbox")
+
+
+def test_variables_last_between_runs_until_cleanup_ends_the_worker():
+    before = descendants()
+    agent = agent_of(["kept = sqrt(number)\nfinal_answer(0)", WHERE + "final_answer((place, kept, number, sent))"])
+    agent.python_executor.send_variables({"sent": 1})
+    with ConfigOverride(repl=IsolatedREPL()):
+        agent.run("Go.", additional_args={"number": 9})
+        assert agent.run("Again.", reset=False) == ("sandbox", 3.0, 9, 1)
+    agent.cleanup()
+    assert descendants() <= before
+
+
+def test_a_managed_jaz_agent_runs_in_its_managers_sandbox():
+    member = agent_of([WHERE + "final_answer(place)"], name="member", description="Says where it is.")
+    with agent_of(["final_answer(member('Where?'))"], managed_agents=[member]) as manager, member:  # noqa: SIM117
+        with ConfigOverride(repl=IsolatedREPL()):
+            assert "sandbox" in manager.run("Go.")
