@@ -13,7 +13,7 @@ from jaz_adapters.hooks import BudgetPool, Hook, IterationLimit
 from jaz_adapters.llm import BaseLLM
 from jaz_adapters.repl.report import one_line
 
-from .setting import UsageError
+from .setting import NO_PRICE, UsageError, cap_reached
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Job:
             if not budget.tokens:
                 raise UsageError(f"The run could not start. {one_line(error)}") from error
             if isinstance(error, ModelPricingUnavailableError):
-                return "The model has no known price, so the cost cap cannot be kept. Pass --max-cost inf."
+                return NO_PRICE
             if budget.max_cost is not None and budget.cost >= budget.max_cost:
-                return f"The cost cap of ${budget.max_cost:g} was reached. Raise it with --max-cost."
+                return cap_reached(budget.max_cost)
             return one_line(error)
         return None
 

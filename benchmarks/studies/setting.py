@@ -18,6 +18,12 @@ from jaz_adapters.llm import BaseLLM, LiteLLM, LLMResponse, Message, MockLLM
 Policy = Callable[[list[Message]], str]
 """A scripted model: the reply as a function of the messages, and of nothing else."""
 
+NO_PRICE = "The model has no known price, so the cost cap cannot be kept. Pass --max-cost inf."
+
+
+def cap_reached(dollars: float) -> str:
+    return f"The cost cap of ${dollars:g} was reached. Raise it with --max-cost."
+
 
 class UsageError(Exception):
     """The options, or a file that they name, cannot be used."""

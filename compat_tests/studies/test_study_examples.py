@@ -34,3 +34,7 @@ def test_a_long_conversation_keeps_its_start_and_every_turn(tmp_path):
     path.write_text(json.dumps(sample()))
     output = printed("long_conversation.py", path)
     assert "That was in 2019." in output and "123 of 123" in output
+
+
+def test_checked_tasks_are_scored():
+    assert printed("checked_tasks.py").count(": right") == 2

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
+import operator
 import re
 import threading
 from functools import partial
 from importlib.util import find_spec
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ..context import current
@@ -106,7 +107,7 @@ class LocalLLM(BaseLLM):
         from transformers import DynamicCache
 
         def shared(earlier: _Conversation) -> int:
-            return len(os.path.commonprefix([earlier.tokens, prompt[:-1]]))
+            return sum(takewhile(bool, map(operator.eq, earlier.tokens, prompt[:-1])))
 
         cache = DynamicCache()
         best = max(self._recent, key=shared, default=None)
@@ -149,7 +150,7 @@ def _compute_in_float32(network: Any) -> None:
 
     for layer in network.modules():
         if isinstance(layer, torch.nn.Linear):
-            layer.forward = partial(linear, layer)  # type: ignore[method-assign]
+            layer.forward = partial(linear, layer)
         elif isinstance(layer, torch.nn.Embedding):
             layer.register_forward_hook(lambda _layer, _inputs, outputs: outputs.float())
         else:
