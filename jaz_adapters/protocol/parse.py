@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import keyword
 import re
 import textwrap
 from itertools import islice
 
+from .. import syntax
 from .base import Reply
 
 _THINKING = re.compile(r"\s*<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL)
@@ -124,7 +124,7 @@ def _tidy(code: str) -> str:
 
 def _is_python(text: str) -> bool:
     try:
-        ast.parse(_tidy(text))
+        syntax.parse(_tidy(text))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     return True

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from .. import syntax
 from ..context import bind_all
 from ..exceptions import InputError
 from ..repl.report import SOURCES_NAME
@@ -54,7 +55,7 @@ def load_skills(path: str | os.PathLike[str], /, **needs: object) -> dict[str, A
     """Run a saved file, unguarded, and give what was saved by name. `needs` are the tools and inputs that it uses."""
     try:
         source = Path(path).read_text(encoding="utf-8-sig")
-        tree = ast.parse(source, path)
+        tree = syntax.parse(source, path)
         about = {ast.unparse(node.targets[0]): node.value for node in tree.body if isinstance(node, ast.Assign)}
         version = ast.literal_eval(about[FORMAT_NAME])
         wanted = ast.literal_eval(about["__needs__"]) if version == _FORMAT else []

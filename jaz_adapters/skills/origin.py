@@ -12,6 +12,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from .. import syntax
 from ..repl.imports import Importer
 from ..repl.report import SOURCES_NAME
 from ..tools import original
@@ -41,7 +42,7 @@ class Origin:
         steps = {}
         for filename, source in list(self.sources.items()):
             with suppress(SyntaxError, ValueError):  # It never ran.
-                steps[filename] = ast.parse(source), symtable.symtable(source, filename, "exec")
+                steps[filename] = syntax.parse(source), symtable.symtable(source, filename, "exec")
         return steps
 
     @cached_property

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from symtable import Symbol, SymbolTable
 
+from .. import syntax
+
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _COMPREHENSIONS = ("listcomp", "setcomp", "dictcomp", "genexpr")
@@ -29,16 +31,16 @@ def text_of(source: str, node: Definition | ast.ClassDef) -> str:
 
 
 def inside_function(head: str, text: str, result: str) -> str:
-    outer = ast.parse(f"{head}\n    return {result}").body[0]
+    outer = syntax.parse(f"{head}\n    return {result}").body[0]
     assert isinstance(outer, ast.FunctionDef)
-    outer.body[:0] = ast.parse(text).body
+    outer.body[:0] = syntax.parse(text).body
     return _if_the_same(f"{head}\n{textwrap.indent(text, '    ')}\n    return {result}", outer)
 
 
 def _if_the_same(moved: str, node: ast.AST) -> str:
     """Moving lines sideways also changes a string that spans them. Then the comments have to go instead."""
     with suppress(SyntaxError):
-        if [ast.dump(statement) for statement in ast.parse(moved).body] == [ast.dump(node)]:
+        if [ast.dump(statement) for statement in syntax.parse(moved).body] == [ast.dump(node)]:
             return moved
     return ast.unparse(node)
 
