@@ -27,6 +27,7 @@ from .history import History, HistoryEntry
 from .protocol.preview import type_name
 from .repl.guard import RUNTIME_NAME
 from .repl.report import SOURCES_NAME
+from .syntax import parse
 from .tools import Held, Tool, bindable, is_data, is_model_code, public_methods
 
 _Walk = Generator[object, bytes, bytes]
@@ -310,7 +311,7 @@ def _definition(step: str, code: CodeType) -> tuple[str, frozenset[str]]:
     """The function's own source and the outer names in it. Bytecode would change with the version of Python."""
     nodes = [
         node
-        for node in ast.walk(ast.parse(step))
+        for node in ast.walk(parse(step))
         if isinstance(node, ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef)
         and getattr(node, "name", "<lambda>") == code.co_name
         and min(part.lineno for part in [node, *getattr(node, "decorator_list", ())]) == code.co_firstlineno

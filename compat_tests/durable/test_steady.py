@@ -1,5 +1,6 @@
 """The clock, chance, sets and the world outside, when a step is run again. Models are scripted."""
 
+import ast
 import json
 import os
 import subprocess
@@ -204,3 +205,18 @@ def test_a_warning_that_python_shows_only_once_is_no_divergence():
         [sys.executable, "-c", program], cwd=Path(__file__).parents[2], capture_output=True, text=True
     )
     assert done.stdout == "yes True\n", done.stderr
+
+
+def test_a_parse_that_another_thread_disturbed_is_not_the_steps_error(monkeypatch):
+    real, errors = ast.parse, [SystemError("AST constructor recursion depth mismatch")]
+
+    def disturbed(source, filename="<unknown>", *args, **kwargs):
+        if errors and filename.startswith("<step"):
+            raise errors.pop()
+        return real(source, filename, *args, **kwargs)
+
+    run = Invoking(["x = 1", "approve()\nreturn x"])
+    run.start()
+    monkeypatch.setattr(ast, "parse", disturbed)
+    run.resume("yes")
+    assert (run.result, errors) == (1, [])

@@ -27,6 +27,7 @@ from ..hooks.events import (
 from ..llm import LLMResponse
 from ..repl.base import Returned, TailCall
 from ..run import Run, is_fatal
+from ..text import cut_middle
 from ..tools import Tool
 from .calls import Runner, ToolCall
 from .codec import decode, encode
@@ -216,7 +217,9 @@ class Recorder(Hook):
                 raise journal.diverged(self.where, "ended without a call that it made before")
             journal.add("step", lane.key, digest)
         elif digest != recorded and not (self._timeout and digest.startswith(_TIMED_OUT)):
-            raise journal.diverged(self.where, "printed, returned or called something other than before")
+            output = cut_middle(event.entry.repl_output.strip(), 300)
+            now = f" (its output is now {output!r})" if output else ""
+            raise journal.diverged(self.where, f"printed, returned or called something other than before{now}")
         following = journal.past.replies.get(f"{self._key}{self._finished}.")
         return [HandOver(following.hand_overs > event.call.hand_overs)] if following else []
 

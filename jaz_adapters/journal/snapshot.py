@@ -46,7 +46,7 @@ class _Batch:
         self._contents: list[Any] = []
 
     def changed(self) -> list[_Changed]:
-        mappings = [*self._mappings, *map(vars, self._objects)]
+        mappings: list[Any] = [*self._mappings, *map(vars, self._objects)]
         holders = [*self._collections, *mappings, *map(dict.values, mappings)]
         try:
             sizes, contents = list(map(len, holders)), list(chain.from_iterable(holders))

@@ -18,6 +18,7 @@ from collections.abc import Collection
 from types import CodeType
 from typing import Any
 
+from ..syntax import parse
 from .guard import FRAME_ATTRIBUTES, RUNTIME_NAME, STEP_FUNCTION, check_attribute, check_format_string, check_name
 from .steady_code import steadied
 
@@ -42,7 +43,7 @@ def compile_step(
     is_rewritten = is_journalled or has_guarded_expression or not words.isdisjoint(_REWRITTEN_KEYWORDS)
     if not is_rewritten and _has_nothing_to_echo(text):
         return compile(source, filename, "exec", dont_inherit=True)
-    body = ast.parse(source, filename).body
+    body = parse(source, filename).body
     if has_guarded_expression:
         body = list(map(_Expressions(tool_methods).visit, body))
     if is_journalled:

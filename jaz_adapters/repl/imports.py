@@ -19,7 +19,8 @@ from .substitutes import substitutes_for
 DEFAULT_IMPORTS = (
     *"collections datetime itertools math queue random re stat statistics time unicodedata".split(),
     *"abc base64 bisect calendar cmath collections.abc contextlib copy csv dataclasses decimal difflib enum".split(),
-    *"fractions functools hashlib heapq json json.decoder json.encoder numbers operator pprint string textwrap typing".split(),
+    *"fractions functools hashlib heapq json json.decoder json.encoder numbers operator pprint string".split(),
+    *"textwrap typing".split(),
 )
 _NAMED = ("collections", "datetime", "math", "re")
 # With these, model code could change the configuration or lift its own limits.
