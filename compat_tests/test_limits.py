@@ -1,10 +1,12 @@
 """Every run is finite, and says how to raise the limit that it met."""
 
+import threading
+
 import pytest
 
-from jaz_adapters import ConfigOverride, invoke
+from jaz_adapters import ConfigOverride, invoke, scope
 from jaz_adapters.exceptions import BudgetPoolExhaustedError, IterationLimitExhaustedError, RecursionLimitError
-from jaz_adapters.hooks import BudgetPool, IterationLimit, RecursionLimit
+from jaz_adapters.hooks import BudgetPool, Hook, IterationLimit, RecursionLimit
 from jaz_adapters.llm import LLMResponse, MockLLM
 
 from .scripted import Script
@@ -89,8 +91,6 @@ def test_an_endless_loop_of_tool_calls_ends_the_step(host):
     ],
 )
 def test_model_code_cannot_loosen_a_limit_or_change_the_configuration(host, attempt):
-    from jaz_adapters import scope
-
     llm = Script([attempt, "return __history__[0].repl_exception is not None"])
     with scope(limit=IterationLimit(10**6), override=ConfigOverride(llm=MockLLM(["return 0"]))):
         assert host(llm, repl={"allowed_imports": ["*"]}) is True
@@ -113,3 +113,51 @@ def test_the_default_budget_is_ten_dollars_where_prices_are_known(hooks):
 def test_a_budget_replaces_the_default_one():
     llm = Script([LLMResponse("pass", cost_usd=4)] * 5 + [LLMResponse("return 1", cost_usd=4)])
     assert invoke(ConfigOverride(llm=llm), BudgetPool(max_cost=50), "go") == 1
+
+
+def test_a_method_that_is_reached_by_getattr_counts_as_a_tool_call(host):
+    class Api:
+        calls = 0
+
+        def fetch(self):
+            self.calls += 1
+
+    class Names(Hook):
+        seen = ()
+
+        def on_tool_call_enter(self, event):
+            self.seen += (event.name,)
+
+    hook = Names()
+    with scope(api=(api := Api())):
+        assert host(Script(["getattr(api, 'fet' + 'ch')()\nreturn getattr(api, 'missing', 7)"]), hook) == 7
+    assert (api.calls, hook.seen) == (1, ("api.fetch",))
+
+
+def test_a_callable_object_is_still_a_container(host):
+    class Index:
+        def __call__(self):
+            return "called"
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, number):
+            return "ab"[number]
+
+    code = "return index(), len(index), index[1], list(index), 'a' in index, bool(plain)"
+    with scope(index=Index(), plain=lambda: 0):
+        assert host(Script([code])) == ("called", 2, "b", ["a", "b"], True, True)
+
+
+def test_nested_batches_share_one_allowance_of_threads():
+    counts = []
+
+    def reply(messages):
+        counts.append(threading.active_count())
+        return "return invoke_all([dict(task='x')] * 16)"
+
+    before = threading.active_count()
+    with pytest.raises(BudgetPoolExhaustedError):
+        invoke(ConfigOverride(llm=MockLLM(reply)), "x")
+    assert 16 < max(counts) - before < 300

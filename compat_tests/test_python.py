@@ -1,6 +1,7 @@
 """Ordinary Python gives CPython's answer, and the guard stops the rest."""
 
 import contextlib
+import decimal
 import io
 import random
 import textwrap
@@ -341,3 +342,13 @@ def test_printing_500_mb_keeps_memory_bounded():
     assert output.startswith("start")
     assert output.endswith("end\n")
     assert f"{5_000 * 100_001 + 10 - 5_000_000:,} characters cut" in output
+
+
+def test_a_sessions_decimal_context_lasts_and_reaches_neither_the_caller_nor_a_tool():
+    def third():
+        return decimal.Decimal(1) / 3
+
+    llm = MockLLM(["import decimal\ndecimal.getcontext().prec = 3", "return third(), decimal.Decimal(1) / 3"])
+    before = third()
+    assert invoke(ConfigOverride(llm=llm), third=third) == (before, decimal.Decimal("0.333"))
+    assert third() == before

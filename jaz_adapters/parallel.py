@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 from .context import Context, Driver, branched
@@ -13,6 +13,10 @@ from .exceptions import InputError
 from .request import make_request
 from .run import Run, is_fatal
 from .threads import join_briefly
+
+_LEAST_THREADS, _MOST_THREADS = 256, 1_024
+_SPARE_THREADS: ContextVar[threading.Semaphore | None] = ContextVar("jaz_spare_threads", default=None)
+"""Shared by a batch and those nested in it, which would otherwise multiply their threads at each level."""
 
 
 def run_all(
@@ -54,21 +58,28 @@ def run_all(
 
     # Not `join` alone: before Python 3.13, Ctrl-C during a join makes a running thread count as stopped.
     finished = threading.Semaphore(0)
+    spare = _SPARE_THREADS.get() or threading.Semaphore(max(_LEAST_THREADS, min(max_concurrency, _MOST_THREADS)))
 
     def work_and_report() -> None:
         try:
+            _SPARE_THREADS.set(spare)
             work()
         finally:
+            spare.release()
             finished.release()
 
     threads: list[threading.Thread] = []
     try:
         for _ in range(min(max_concurrency, len(requests))):
+            if not waiting or batch.error is not None or not spare.acquire(blocking=False):
+                break
             thread = threading.Thread(
                 target=copy_context().run, args=(work_and_report,), name="jaz-invoke", daemon=True
             )
             thread.start()
             threads.append(thread)
+        if not threads:
+            copy_context().run(work)
         for _ in threads:
             finished.acquire()
         for thread in threads:

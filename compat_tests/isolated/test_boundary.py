@@ -196,17 +196,19 @@ def test_the_host_keeps_the_clock_itself():
 @pytest.mark.parametrize(
     "call",
     [
-        "door.ask('operator', client, '__getattribute__', ['key'])",
-        "door.ask('operator', client, 'fetch', [])",
+        "door.ask('operator', number, '__getattribute__', ['key'])",
+        "door.ask('operator', number, 'fetch', [])",
         "door.ask('model', Login, 'parse_file', ('/nowhere',), {})",
         "door.ask('tool', 10**6, None, (), {})",
     ],
 )
 def test_the_worker_can_call_only_what_it_was_offered(call):
     with scope(client=Client()):
-        llm = Script([DOOR + call, "return Login(tries=1)"])
+        number = "number = sys.modules['builtins'].getattr(client, '__jaz_token__').number\n"
+        llm = Script([DOOR + number + call, "return Login(tries=1)"])
         run(llm, ReturnType(Login))
     assert "BoundaryError" in llm.shown()
+    assert "sk-test" not in llm.text()
 
 
 @pytest.mark.parametrize(

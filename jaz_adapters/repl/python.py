@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from decimal import Context
 from types import FunctionType
 from typing import Any
 
@@ -66,6 +67,7 @@ class PythonSession(Session):
         self.namespace: dict[str, Any] = {"__name__": "__main__", "__builtins__": self._builtins}
         self._steps_with_workers: list[Step] = []
         self._starts = 0
+        self._arithmetic: Context | None = None
 
     def bind(self, variables: Mapping[str, object]) -> None:
         for name, value in variables.items():
@@ -102,14 +104,14 @@ class PythonSession(Session):
 
     def execute(self, code: str, door: Door) -> StepResult:
         runtime = self._runtime
-        step = Step(door, runtime.output, self.repl.exec_timeout, self.repl.max_tool_calls)
+        step = Step(door, runtime.output, self.repl.exec_timeout, self.repl.max_tool_calls, self._arithmetic)
         runtime.door, runtime.running = door, step
         try:
             outcome, report = step.run(lambda: self._attempt(code, step))
         except Stop as stop:  # It landed while an earlier error was being described.
             outcome, report = self._failure(stop, step)
         finally:
-            runtime.running = None
+            runtime.running, self._arithmetic = None, step.arithmetic
             if step.workers:
                 self._steps_with_workers.append(step)
         output = runtime.output.take()

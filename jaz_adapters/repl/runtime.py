@@ -9,16 +9,19 @@ import builtins
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from ..tools import StandIn, Tool, bindable, original, public_methods, tool_objects
 from . import steady
 from .base import Door, Returned, Stop, TailCall, WantedType
-from .guard import checked_exponent, guarded_vars, power
+from .guard import check_attribute, checked_exponent, guarded_vars, power
 from .output import Output
 from .step import ACTIVE, Step
 
 T = TypeVar("T")
+
+CONTAINER_METHODS = ("__len__", "__getitem__", "__iter__", "__contains__")
 
 END = object()
 """What a step's function gives when it ends without a `return`."""
@@ -53,7 +56,7 @@ class Runtime:
         if isinstance(value, Tool):
             if value.finishes:
                 self.finishers.add(name)
-            return BoundTool(value, self)
+            return _bound(value, self)
         for path, holder in tool_objects(name, value).items():
             self._tool_objects[id(holder)] = path, holder
             self.tool_methods.update(public_methods(holder))
@@ -76,13 +79,13 @@ class Runtime:
 
     # The compiler adds calls to the methods below.
 
-    def method(self, holder: object, name: str) -> Any:
-        value = getattr(holder, name)
+    def method(self, holder: object, name: str, *default: object) -> Any:
+        value = getattr(holder, name, *default)
         known = self._tool_objects.get(id(holder))
-        return self.adopt_method(f"{known[0]}.{name}", value) if known else value
+        return self.adopt_method(f"{known[0]}.{name}", value) if known and name in self.tool_methods else value
 
     def adopt_method(self, name: str, value: object) -> object:
-        return BoundTool(tool, self) if isinstance(tool := bindable(name, value), Tool) else value
+        return _bound(tool, self) if isinstance(tool := bindable(name, value), Tool) else value
 
     def resume(self) -> None:
         if step := self.step:
@@ -170,6 +173,23 @@ class BoundTool(StandIn):
         return f"<tool {self.__jaz_tool__.name}>"
 
 
+def _bound(tool: Tool, runtime: Runtime) -> BoundTool:
+    given: Any = type(tool.original)
+    return _bound_class(given)(tool, runtime)
+
+
+@lru_cache(maxsize=256)
+def _bound_class(given: Any) -> type[BoundTool]:
+    """A callable object may be a container too. Python looks for these methods on the class alone."""
+
+    def forwarding(name: str) -> Callable[..., Any]:
+        return lambda self, *args: getattr(self.__jaz_tool__.original, name)(*args)
+
+    methods = {name: forwarding(name) for name in CONTAINER_METHODS if hasattr(given, name)}
+    namespace = {**methods, "__slots__": (), "__doc__": vars(BoundTool)["__doc__"]}
+    return type(BoundTool.__name__, (BoundTool,), namespace) if methods else BoundTool
+
+
 def delegation(runtime: Runtime) -> dict[str, Any]:
     def invoke(*arguments: Any, **inputs: Any) -> Any:
         """Have a fresh model work on the inputs, and give back what it returns."""
@@ -202,7 +222,11 @@ def conveniences(runtime: Runtime) -> dict[str, Any]:
 
         return entered()
 
-    return {"print": print, "scope": scope, "ReturnType": _return_type, **steady.BUILTINS}
+    def getattr(holder: object, name: str, /, *default: object) -> Any:
+        check_attribute(name)
+        return runtime.method(holder, name, *default)
+
+    return {"getattr": getattr, "print": print, "scope": scope, "ReturnType": _return_type, **steady.BUILTINS}
 
 
 def _return_type(type: Any, *, max_failures: int | None = None) -> WantedType:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
+from decimal import Context, getcontext, setcontext
 from math import inf
 from time import monotonic
 from typing import Any, TypeVar
@@ -39,7 +40,13 @@ aiming = threading.Lock()
 
 
 class Step:
-    def __init__(self, door: Door, output: Output, timeout: float | None, max_tool_calls: int) -> None:
+    """`arithmetic` is the session's own decimal context, so that its precision reaches neither caller nor tools."""
+
+    def __init__(
+        self, door: Door, output: Output, timeout: float | None, max_tool_calls: int, arithmetic: Context | None = None
+    ) -> None:
+        self._hosts_arithmetic = getcontext()
+        self.arithmetic = arithmetic or self._hosts_arithmetic.copy()
         self.door = door
         self.output = output
         self.error: JazException | None = None
@@ -68,6 +75,7 @@ class Step:
         thread = threading.get_ident()
         outer = strands.get(thread)
         token = ACTIVE.set(self)
+        setcontext(self.arithmetic)
         strands[thread] = Strand(self)
         try:
             return function()
@@ -78,12 +86,15 @@ class Step:
             except Stop:
                 _leave(thread, outer)
             ACTIVE.reset(token)
+            self.arithmetic = getcontext()
+            setcontext(self._hosts_arithmetic)
 
     def outside(self, function: Callable[..., T], *args: Any) -> T:
         """Run a tool or a child: off the clock, and never interrupted."""
         strand = strands.get(threading.get_ident()) or Strand(self)
         was_away, strand.away = strand.away, True
-        token = ACTIVE.set(None)
+        token, arithmetic = ACTIVE.set(None), getcontext()
+        setcontext(self._hosts_arithmetic)
         with self._clock:
             if not self._away:
                 self._left_at = monotonic()
@@ -98,6 +109,7 @@ class Step:
                 if not self._away:
                     self._deadline += monotonic() - self._left_at
             ACTIVE.reset(token)
+            setcontext(arithmetic)
             strand.away = was_away
             self.check()
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from ...history import History, HistoryEntry
 from ...tools import Tool, bindable, is_data, public_attributes, public_methods
+from ..runtime import CONTAINER_METHODS
 from . import errors
 from .handles import Handle
 from .histories import Shelves, encode_entry, encode_history
@@ -24,7 +25,7 @@ from .records import record_kind, state_of
 from .shapes import Shaper, address_of, is_library, is_mirrored
 from .values import Encoder, Tree
 
-_READING = ("__iter__", "__next__", "__len__", "__getitem__", "__contains__")
+_READING = (*CONTAINER_METHODS, "__next__")
 _ENTERING = ("__enter__", "__exit__")
 _DEEPEST_TOOL = 3
 
@@ -78,7 +79,11 @@ class HostEncoder(Encoder):
     def _tool(self, tool: Tool) -> Tree:
         doc = tool.doc or inspect.getdoc(tool.original)
         name = getattr(tool.original, "__name__", None) if inspect.isroutine(tool.original) else None
-        return ["function", self._loans.lend(tool, tool.name).number, name or tool.name, doc, tool.finishes]
+        loan, kind = self._loans.lend(tool, tool.name), type(tool.original)
+        # A framework's tool may be iterable too, over fields that hold its key.
+        operators = [] if is_library(kind) else [name for name in CONTAINER_METHODS if hasattr(kind, name)]
+        loan.offered.update(operators)
+        return ["function", loan.number, name or tool.name, doc, tool.finishes, operators]
 
     def _object(self, value: Any, name: str, is_given: bool, depth: int = 1) -> Tree:
         kind: Any = type(value)

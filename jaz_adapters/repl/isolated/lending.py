@@ -84,10 +84,7 @@ class Loans:
         loan = self._loan(number)
         if name not in loan.offered:
             raise BoundaryError(f"{loan.name} offers no {name!r:.100}.")
-        return getattr(loan.value, name)
-
-    def offered_by(self, value: object, name: str) -> Any:
-        return self.offered(self._by_id[id(value)].number if id(value) in self._by_id else 0, name)
+        return getattr(loan.value.original if isinstance(loan.value, Tool) else loan.value, name)
 
     def tool(self, number: int, method: str | None) -> Tool:
         if method is None:

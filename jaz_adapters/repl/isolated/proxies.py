@@ -81,6 +81,12 @@ class HostFunction:
         return f"<tool {self.__name__}>"
 
 
+def host_function(token: Token, name: str, doc: str | None, finishes: bool, operators: list[str]) -> HostFunction:
+    members: dict[str, Any] = {operator: _operator(operator) for operator in operators}
+    kind = type(HostFunction.__name__, (HostFunction,), members) if members else HostFunction
+    return kind(token, None, name, doc, finishes)
+
+
 def target_of(function: HostFunction) -> tuple[int, str | None]:
     return function.__jaz_token__.number, function.__jaz_method__
 
@@ -120,5 +126,5 @@ def host_object(token: Token, name: str, doc: str | None, operators: list[str]) 
 
 def _operator(name: str) -> Callable[..., Any]:
     if name == "__exit__":
-        return lambda self, kind, error, traceback: ask_host("operator", self, name, [error])
-    return lambda self, *args: ask_host("operator", self, name, list(args))
+        return lambda self, kind, error, traceback: ask_host("operator", self.__jaz_token__.number, name, [error])
+    return lambda self, *args: ask_host("operator", self.__jaz_token__.number, name, list(args))

@@ -216,10 +216,10 @@ class Service:
     def serve_confirm_repeat(self, door: Door, twins: Twins, action: Any) -> None:
         door.confirm_repeat(checked(action, str))
 
-    def serve_operator(self, door: Door, twins: Twins, value: Any, name: Any, args: Any) -> Any:
+    def serve_operator(self, door: Door, twins: Twins, number: int, name: Any, args: Any) -> Any:
         if not checked(name, str).startswith("__"):
             raise BoundaryError("A method is called as a tool.")
-        operator = self.way.connection.loans.offered_by(value, name)
+        operator = self.way.connection.loans.offered(number, name)
         if name != "__exit__":
             return operator(*checked(args, list))
         error = checked(args[0], (BaseException, type(None)))

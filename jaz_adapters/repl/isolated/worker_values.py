@@ -13,7 +13,7 @@ from . import errors
 from .exchange import Outgoing
 from .histories import HistoryDecoder, encode_entry, encode_history
 from .mirrors import Mirrors
-from .proxies import HostFunction, HostObject, Token, host_object, target_of
+from .proxies import HostFunction, HostObject, Token, host_function, host_object, target_of
 from .records import record_kind, restore, state_of
 from .values import Encoder, Tree
 from .wire import Body, check_size
@@ -166,8 +166,8 @@ class WorkerDecoder(HistoryDecoder):
     def read_record(self, number: int, state: Tree) -> Any:
         return restore(self._mirrors.get(number), self.decode(state))
 
-    def read_function(self, number: int, name: str, doc: str | None, finishes: bool) -> HostFunction:
-        return HostFunction(Token.received(number), None, name, doc, finishes)
+    def read_function(self, number: int, *about: Any) -> HostFunction:
+        return host_function(Token.received(number), *about)
 
     def read_object(self, number: int, name: str, doc: Tree, operators: Tree, methods: Tree, held: Tree) -> HostObject:
         token = Token.received(number)
