@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from smolagents import CodeAgent, LocalPythonExecutor, LogLevel, OpenAIModel, ToolCallingAgent, tool
+from smolagents.remote_executors import RemotePythonExecutor
 
 from jaz_adapters.exceptions import ConfigurationError
 from jaz_adapters.hooks import BudgetPool
@@ -95,9 +96,10 @@ def test_an_agent_saved_as_a_code_agent_loads_as_a_jaz_agent(hosted, server, tmp
     assert loaded.run("Go.") == 4 and loaded.system_prompt == hosted().system_prompt
 
 
-def test_a_saved_remote_executor_is_refused(hosted):
-    with pytest.raises(ConfigurationError, match="e2b"):
-        JazAgent.from_dict(hosted(CodeAgent).to_dict() | {"executor_type": "e2b"})
+def test_a_saved_remote_agent_comes_back_remote(hosted, monkeypatch):
+    monkeypatch.setattr("smolagents.agents.E2BExecutor", RemotePythonExecutor)
+    agent = JazAgent.from_dict(hosted(CodeAgent).to_dict() | {"executor_type": "e2b"})
+    assert isinstance(agent.python_executor.remote, RemotePythonExecutor)
 
 
 def test_saving_says_what_it_cannot_keep(hosted, capsys):
