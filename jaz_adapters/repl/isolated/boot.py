@@ -3,10 +3,14 @@
 In a sandbox the first is process 1, so the kernel ends every other process there when it ends.
 """
 
+import gc
+import marshal
 import os
 import select
 import signal
 import sys
+from importlib.machinery import FileFinder, SourceFileLoader
+from types import CodeType
 
 
 def main(memory_limit_mb: int, search_path: list[str]) -> None:
@@ -18,10 +22,13 @@ def main(memory_limit_mb: int, search_path: list[str]) -> None:
         _keep_watch(lifeline)
     os.setpgid(0, 0)
     _limit(memory_limit_mb)
+    gc.disable()
     _load_package_lightly()
     sys.path += search_path
     from jaz_adapters.repl.isolated.worker import Worker
 
+    gc.freeze()  # So that collections do not make each snapshot copy these pages.
+    gc.enable()
     worker = Worker(lifeline)
     os.dup2(nowhere, 2)
     worker.serve()
@@ -60,9 +67,23 @@ def _limit(memory_limit_mb: int) -> None:
 def _load_package_lightly() -> None:
     """Without the package's `__init__`, which imports what only the host needs, and with no framework plugged in."""
     package, hosts = type(sys)("jaz_adapters"), type(sys)("jaz_adapters.hosts")
-    package.__path__ = [os.path.dirname(os.path.dirname(os.path.dirname(__file__)))]
+    package.__path__ = [folder := os.path.dirname(os.path.dirname(os.path.dirname(__file__)))]
+    if os.path.exists(f"{folder}.code"):
+        _use_compiled(folder)
     vars(hosts)["active_hosts"] = list
     sys.modules.update({module.__name__: module for module in (package, hosts)})
+
+
+def _use_compiled(folder: str) -> None:
+    with open(f"{folder}.code", "rb") as file:
+        compiled = marshal.loads(file.read())
+
+    class Loader(SourceFileLoader):
+        def get_code(self, name: str) -> CodeType | None:
+            return marshal.loads(compiled.pop(name)) if name in compiled else super().get_code(name)
+
+    for inside in ("", "/protocol", "/repl", "/repl/isolated"):
+        sys.path_importer_cache[folder + inside] = FileFinder(folder + inside, (Loader, [".py"]))
 
 
 if __name__ == "__main__":

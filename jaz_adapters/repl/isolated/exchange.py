@@ -25,7 +25,7 @@ from ..watchdog import TICK
 from .snapshots import Snapshots, has_headroom
 from .wire import NOTICE, REPLY, REQUEST, Body, Frame, FrameReader, Mailroom
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16
 _MOST_TO_REPLAY = 8 << 20
 _THREAD_STACK = 2 << 20  # Stacks count towards the memory limit.
 

@@ -111,8 +111,8 @@ class Link:
             else:
                 arguments = (self._answer, frame, work, server)
                 threading.Thread(target=copy_context().run, args=arguments, name="jaz-call", daemon=True).start()
-            work.spent = max(work.spent - (server.counted_calls - counted) * transport.round_trip, 0)
-            counted = server.counted_calls
+            if (calls := server.counted_calls - counted) > 0:
+                work.spent, counted = max(work.spent - calls * transport.round_trip, 0), counted + calls
             if stop_by is None and server.stop_reason is not None:
                 stop_by = monotonic() + transport.grace
                 self.notify(Body.of(["stop", work.serial]))
@@ -263,5 +263,7 @@ class Link:
 
 
 def _is_flooded(work: Work) -> bool:
-    waiting = sum(len(frame.body.tree) + len(frame.body.blobs) for frame in list(work.box)) if work.box else 0
+    if not (work.box or work.calls):
+        return False
+    waiting = sum(len(frame.body.tree) + len(frame.body.blobs) for frame in list(work.box))
     return waiting > LARGEST_MESSAGE or max(len(work.calls), len(work.box)) >= _MOST_OPEN_CALLS

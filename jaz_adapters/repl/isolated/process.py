@@ -18,7 +18,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Protocol
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16
 _lifelines: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
@@ -49,7 +49,7 @@ class WorkerProcess:
     grace = 2.0
     round_trip = 0.002
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str], files: Sequence[int] = ()) -> None:
         self._owner = os.getpid()
         self._lock = threading.Lock()
         self._outbox: deque[memoryview] = deque()
@@ -62,6 +62,7 @@ class WorkerProcess:
             self._process = subprocess.Popen(
                 command,
                 env=environment,
+                pass_fds=files,
                 stdin=far_lifeline.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=self._complaints,

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import marshal
 import os
 import shutil
 import site
 import sys
 import sysconfig
 from collections.abc import Iterable
+from functools import cache
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +29,11 @@ _SYSTEM = (
 )
 _PACKAGE = Path(__file__).parents[2]
 _PACKAGE_INSIDE = "/run/jaz/jaz_adapters"
+_WORKERS_MODULES = """
+    context exceptions history search text threads tools protocol/preview repl/isolated/errors repl/isolated/exchange
+    repl/isolated/histories repl/isolated/mirrors repl/isolated/proxies repl/isolated/records repl/isolated/snapshots
+    repl/isolated/values repl/isolated/wire repl/isolated/worker repl/isolated/worker_door repl/isolated/worker_values
+""".split()
 _MOST_MATH_THREADS = 4  # Each takes a buffer that counts towards the memory limit.
 
 
@@ -39,12 +47,15 @@ class Sandbox(NamedTuple):
     def launch(self) -> Transport:
         if (bwrap := shutil.which("bwrap")) is None:
             raise ConfigurationError(f"bwrap was not found. {_HOW_TO_GET_IT}")
-        return WorkerProcess([bwrap, *self._arguments()], _environment())
+        with open(os.memfd_create("compiled"), "wb") as compiled:
+            compiled.write(_compiled_worker())
+            compiled.seek(0)
+            return WorkerProcess([bwrap, *self._arguments(compiled.fileno())], _environment(), [compiled.fileno()])
 
     def refusal(self, complaint: str) -> ConfigurationError:
         return ConfigurationError(f"The sandbox did not start: {complaint or 'it said nothing'}\n{_HOW_TO_GET_IT}")
 
-    def _arguments(self) -> list[str]:
+    def _arguments(self, compiled: int) -> list[str]:
         python, packages = os.path.realpath(sys.executable), _site_packages()
         arguments = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --as-pid-1 --new-session".split()
         arguments += "--hostname sandbox --proc /proc --dev /dev".split()
@@ -52,7 +63,7 @@ class Sandbox(NamedTuple):
             arguments += ["--size", str(self.memory_limit_mb << 19), "--tmpfs", scratch]
         for path in dict.fromkeys((*_SYSTEM, *_standard_library(), python, *packages)):
             arguments += ["--ro-bind-try", path, path]
-        arguments += ["--ro-bind", str(_PACKAGE), _PACKAGE_INSIDE]
+        arguments += ["--ro-bind", str(_PACKAGE), _PACKAGE_INSIDE, "--file", str(compiled), f"{_PACKAGE_INSIDE}.code"]
         options = dict.fromkeys(self.mounts, "--ro-bind") | dict.fromkeys(self.writable_mounts, "--bind")
         for mount in sorted(options):  # A folder before what is inside it.
             arguments += [options[mount], str(mount), str(mount)]
@@ -70,6 +81,17 @@ def existing(name: str, paths: Iterable[str | os.PathLike[str]]) -> tuple[Path, 
         if not path.exists():
             raise ConfigurationError(f"{name}: {path} does not exist.")
     return absolute
+
+
+@cache
+def _compiled_worker() -> bytes:
+    """The worker can write no bytecode, and compiling its modules at each start would double the wait."""
+    paths = [*_PACKAGE.glob("repl/*.py"), *(_PACKAGE / f"{name}.py" for name in _WORKERS_MODULES)]
+    names = {".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts): str(path) for path in paths}
+    codes = {
+        name.removesuffix(".__init__"): SourceFileLoader(name, path).get_code(name) for name, path in names.items()
+    }
+    return marshal.dumps({name: marshal.dumps(code) for name, code in codes.items()})
 
 
 def _standard_library() -> list[str]:

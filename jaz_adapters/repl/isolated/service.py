@@ -6,12 +6,13 @@ import itertools
 import weakref
 from collections import ChainMap
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ...config import config_with
-from ...context import Context, current, using
+from ...context import CURRENT, Context, current
 from ...exceptions import BoundaryError, ConfigurationError, JazException, WorkerLostError
 from ...history import History
 from ..base import Door
@@ -23,7 +24,7 @@ from .link import Link
 from .process import Transport
 from .records import record_kind
 from .recovery import STOP, Work
-from .values import Tree, checked
+from .values import Tree, checked, is_bare
 from .wire import Body, Frame
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 CHORE_LIMIT = 120.0
 """The seconds for what is not model code, such as taking in the inputs."""
 
+_DELEGATIONS = ("invoke", "invoke_all", "prepare")
+_NO_SCOPE = nullcontext()
 _MODEL_CLASS_METHODS = frozenset({"__call__", "model_validate", "model_validate_json", "model_json_schema"})
 _MODEL_METHODS = frozenset({"model_dump", "model_dump_json"})
 
@@ -143,16 +146,14 @@ class Service:
             return STOP
         try:
             decoder = HostDecoder(call, way, results)
-            what, scope, *trees = decoder.parts
+            what, scope, *values = decoder.read_list(decoder.parts)
             serve: Callable[..., Any] = getattr(self, f"serve_{what}")
-            scope, values = checked(decoder.decode(scope), dict), [decoder.decode(tree) for tree in trees]
-            is_delegation = what in ("invoke", "invoke_all", "prepare")
-            with using(self._context(results if is_delegation else None)):
-                if not scope:
+            token = CURRENT.set(self._context(results if what in _DELEGATIONS else None))
+            try:
+                with way.door.scope(checked(scope, dict)) if scope else _NO_SCOPE:
                     value = serve(way.door, results, *values)
-                else:
-                    with way.door.scope(scope):
-                        value = serve(way.door, results, *values)
+            finally:
+                CURRENT.reset(token)
             return STOP if self.stop_reason else self._reply(what, value, results)
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt | WorkerLostError):
@@ -160,6 +161,8 @@ class Service:
             return STOP if self.stop_reason else self._reply("raise", error, results)
 
     def _reply(self, what: str, value: Any, results: Twins) -> Body:
+        if what not in ("invoke_all", "raise") and is_bare(value):
+            return Body.of(("value", value))
         encoder = self.way.encoder()
 
         def by_reference(item: object) -> Tree:

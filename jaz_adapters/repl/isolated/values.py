@@ -27,6 +27,7 @@ Tree = Any
 DEEPEST = 100
 _LONG_TEXT = 2_000
 _LARGEST_PLAIN_INT = 1 << 63
+_SCALARS = frozenset({str, int, bool, float, type(None)})
 _ATOMS = frozenset({bool, float, type(None)})
 _SEQUENCES: dict[type, str] = {list: "list", tuple: "tuple", set: "set", frozenset: "frozenset"}
 _MAPPINGS: dict[type, str] = {dict: "dict", OrderedDict: "OrderedDict", Counter: "Counter"}
@@ -104,6 +105,13 @@ def _simple_name(kind: type) -> str | None:
     return name if simple and getattr(sys.modules.get(simple.module), name, None) is kind else None
 
 
+def is_bare(value: object) -> bool:
+    """Whether the value is its own tree. Most calls pass nothing else, and need no encoder or decoder."""
+    if type(value) is str:
+        return len(value) < _LONG_TEXT
+    return -_LARGEST_PLAIN_INT <= value < _LARGEST_PLAIN_INT if type(value) is int else type(value) in _ATOMS
+
+
 def checked(value: Any, kind: type | tuple[type, ...]) -> Any:
     if not isinstance(value, kind):
         raise BoundaryError(f"The message is malformed: it has a {type(value).__name__} out of place.")
@@ -131,6 +139,8 @@ class Encoder:
             return value if -_LARGEST_PLAIN_INT <= value < _LARGEST_PLAIN_INT else ["int", hex(value)]
         if kind in _ATOMS:
             return value
+        if kind is dict and not value:
+            return {}
         if self._depth >= DEEPEST:
             raise BoundaryError(f"The value holds itself, or nests more than {DEEPEST} deep, so it cannot be copied.")
         self._depth += 1
@@ -243,7 +253,7 @@ class Decoder:
 
     def decode(self, tree: Tree) -> Any:
         kind = type(tree)
-        if kind is not list and kind is not dict:
+        if kind is not list and (kind is not dict or not tree):
             return tree
         if self._depth >= DEEPEST + 10:
             raise BoundaryError(f"The value nests more than {DEEPEST} deep.")
@@ -260,6 +270,8 @@ class Decoder:
             self._depth -= 1
 
     def read_list(self, items: Tree) -> list[Any]:
+        if type(items) is list and _SCALARS.issuperset(map(type, items)):
+            return items
         return list(map(self.decode, checked(items, list)))
 
     def read_tuple(self, items: Tree) -> tuple[Any, ...]:

@@ -29,7 +29,7 @@ _HEADER = struct.Struct("!BQQQQ")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _DEPTH_CHANGE = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
-_from_json = json.JSONDecoder().decode
+_from_json = json.JSONDecoder().raw_decode
 
 
 class Body(NamedTuple):
@@ -42,10 +42,10 @@ class Body(NamedTuple):
 
     def parse(self) -> Any:
         # Before the parser, which would go as deep into the C stack as the program's recursion limit lets it.
-        if len(self.tree) > _DEEPEST_TREE and _depth(self.tree) > _DEEPEST_TREE:
+        if self.tree.count(b"[") + self.tree.count(b"{") > _DEEPEST_TREE and _depth(self.tree) > _DEEPEST_TREE:
             raise BoundaryError("The message nests too deeply.")
         try:
-            return _from_json(self.tree.decode(errors="surrogatepass"))
+            return _from_json(self.tree.decode(errors="surrogatepass"))[0]
         except (ValueError, RecursionError) as error:
             raise BoundaryError(f"The message is malformed: {error}") from None
 
@@ -95,8 +95,7 @@ class FrameReader:
         middle, end = start + tree, start + tree + blobs
         if len(buffer) < end:
             return None
-        with memoryview(buffer) as view:
-            body = Body(bytes(view[start:middle]), bytes(view[middle:end]))
+        body = Body(bytes(buffer[start:middle]), bytes(memoryview(buffer)[middle:end]) if blobs else b"")
         del buffer[:end]
         return Frame(kind, serial, to, body)
 
@@ -109,12 +108,17 @@ class Mailroom:
         self.lock = threading.RLock()
         self._changed = threading.Condition(self.lock)
         self.is_read = False
+        self._waiting = 0
 
     def take(self, box: deque[T], timeout: float | None) -> T | None:
         """The next item in the box, or None if this turn brought it none."""
         with self.lock:
             if self.is_read and not box:
-                self._changed.wait(timeout)
+                self._waiting += 1
+                try:
+                    self._changed.wait(timeout)
+                finally:
+                    self._waiting -= 1
             if box or self.is_read:
                 return box.popleft() if box else None
             self.is_read = True
@@ -123,5 +127,6 @@ class Mailroom:
         finally:
             with self.lock:
                 self.is_read = False
-                self._changed.notify_all()
+                if self._waiting:
+                    self._changed.notify_all()
         return box.popleft() if box else None

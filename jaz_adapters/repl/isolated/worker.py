@@ -25,7 +25,7 @@ from . import proxies
 from .exchange import Exchange, Outgoing
 from .histories import SHELVED
 from .mirrors import Mirrors
-from .values import Tree
+from .values import Tree, is_bare
 from .wire import NOTICE, REPLY, Body, Frame
 from .worker_door import WorkerDoor
 from .worker_values import COPY_ROOM, Shelved, WorkerDecoder, WorkerEncoder
@@ -47,6 +47,8 @@ class Worker(Exchange):
 
     def receive(self, frame: Frame) -> Callable[[], Any]:
         what, *trees = frame.body.parse()
+        if what == "value" and is_bare(trees[0]):
+            return lambda: [what, *trees]
         decoder = WorkerDecoder(frame.body, self._mirrors, self.kept)
         if frame.kind == NOTICE:
             if what == "define":

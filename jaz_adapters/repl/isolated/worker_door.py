@@ -12,10 +12,10 @@ from ...context import bind_all
 from ...exceptions import RunCancelledError
 from ...tools import Tool
 from ..base import Stop, WantedType
-from .exchange import Exchange
+from .exchange import Exchange, Outgoing
 from .proxies import CALLING, HostFunction, ask_host, target_of
-from .values import Tree
-from .wire import REQUEST, SIDE_REQUEST
+from .values import Tree, is_bare
+from .wire import REQUEST, SIDE_REQUEST, Body
 from .worker_values import WorkerEncoder
 
 _SCOPE: ContextVar[Mapping[str, Any]] = ContextVar("jaz_scope", default={})  # noqa: B039  (it is never changed)
@@ -54,6 +54,8 @@ class WorkerDoor:
             CALLING.reset(token)
 
     def run_tool(self, function: HostFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if all(map(is_bare, (*args, *kwargs.values()))) and not _SCOPE.get():
+            return self._ask(Outgoing(Body.of((False, "tool", {}, *target_of(function), ("tuple", args), kwargs))))
         encoder = self.new_encoder()
         return self._call(encoder, "tool", *target_of(function), encoder.encode(args), encoder.encode(kwargs))
 
@@ -104,8 +106,11 @@ class WorkerDoor:
         return self._send(encoder, what, encoder.inputs(dict(scope)) if scope else {}, *trees)
 
     def _send(self, encoder: WorkerEncoder, *parts: Tree) -> Any:
+        return self._ask(encoder.outgoing(*parts))
+
+    def _ask(self, outgoing: Outgoing) -> Any:
         kind = REQUEST if threading.get_ident() == self._thread else SIDE_REQUEST
-        how, *values = self._exchange.ask(kind, self.serial, encoder.outgoing(*parts))
+        how, *values = self._exchange.ask(kind, self.serial, outgoing)
         if how == "stop":
             self.stop()
             raise Stop
