@@ -61,6 +61,9 @@ class Query:
                 elif isinstance(effect, AddMessages):
                     self._add(effect)
             door.run.check()
+            if self.response is None:
+                door.hooks.send("on_llm_call", self._enter)
+                door.run.check()
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise

@@ -76,7 +76,7 @@ class CallbackBridge(Hook):
                 outputs | ({"result": _shown(event.outcome.value)} if isinstance(event.outcome, Returned) else {})
             )
 
-    def on_llm_query_enter(self, event: LLMQueryEnter) -> None:
+    def on_llm_call(self, event: LLMQueryEnter) -> None:
         llm = event.call.llm
         if isinstance(llm, LangChainLLM):
             return

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from smolagents import CodeAgent, LogLevel, OpenAIModel
 
 import smolagents_ext
-from jaz_adapters.hooks import JaegerTracing, LangfuseTracing, OTelTracing
+from jaz_adapters.hooks import JaegerTracing, LangfuseTracing, OTelTracing, TrajectoryRecorder, TrajectoryReplay
 from langgraph_ext import invoke_node
 
 from ..scripted import Script, ScriptedChatModel
@@ -75,6 +75,13 @@ def test_with_the_handler_too_each_thing_is_exported_once(project, is_async, mod
     assert trace.outline() == in_the_node(OUTLINE)
     assert tokens_in(trace) == [100] * 3
     assert {span["session.id"] for span in trace} == {"chat-1"}
+
+
+@pytest.mark.parametrize("model", [ScriptedChatModel, lambda llm: llm], ids=["chat-model", "core-model"])
+def test_the_handler_alone_sees_no_generation_for_a_replayed_call(project, model, tmp_path):
+    run_graph(project, False, model(tree()), hooks=[TrajectoryRecorder(tmp_path / "run.json")], handler=False)
+    assert run_graph(project, False, model(Script([])), hooks=[TrajectoryReplay(tmp_path / "run.json")])["result"] == 42
+    assert project.trace().outline() == in_the_node("invoke(step(double invoke(step)) step)")
 
 
 def test_streaming_tokens_does_not_bring_the_handler_back(project):

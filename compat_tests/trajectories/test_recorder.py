@@ -136,8 +136,13 @@ def test_two_recorders_on_one_path_lose_nothing(path):
     for thread in threads:
         thread.join()
     finished = [valid(file) for file in path.parent.glob("*.json")]
-    assert len(finished) <= 4
     assert {root["extra"]["end"]["text"] for root in finished if "end" in root["extra"]} == {"1", "2"}
+
+
+def test_two_recorders_do_not_take_the_path_from_each_other_at_every_step(path):
+    run(Script(["x = 1"] * 10 + ["return x"]), TrajectoryRecorder(path), TrajectoryRecorder(path))
+    assert sorted(file.name for file in path.parent.iterdir()) == ["run.1.json", "run.2.json", "run.3.json", "run.json"]
+    assert len(replies(valid(path))) == 11
 
 
 def test_a_path_that_cannot_be_written_fails_before_any_model_call(tmp_path):

@@ -13,7 +13,7 @@ from smolagents import LogLevel
 from jaz_adapters import ConfigOverride, scope
 from jaz_adapters.api import drive
 from jaz_adapters.context import current
-from jaz_adapters.exceptions import IterationLimitExhaustedError, TrajectoryError
+from jaz_adapters.exceptions import BudgetPoolExhaustedError, IterationLimitExhaustedError, TrajectoryError
 from jaz_adapters.hooks import BudgetPool, IterationLimit
 from jaz_adapters.hooks.trajectory import TrajectoryRecorder, TrajectoryReplay
 from jaz_adapters.invocation import Invocation
@@ -47,6 +47,13 @@ def test_a_replay_runs_the_tools_again_and_spends_nothing(host, path):
     assert (sorted(called), replay.replayed, replay.went_live) == ([1, 2, 3], TREE_CALLS, [])
     assert (pool.calls, pool.tokens, pool.cost) == (0, 0, 0)
     assert valid(copy)["final_metrics"] == {"total_steps": 7}
+
+
+def test_a_budget_of_no_calls_allows_a_replay_and_refuses_the_first_live_call(path):
+    run(Script(["print(price())", "return 'buy'"]), TrajectoryRecorder(path), price=lambda: 5)
+    assert run(live(), BudgetPool(calls_budget=0), TrajectoryReplay(path), price=lambda: 5) == "buy"
+    with pytest.raises(BudgetPoolExhaustedError):
+        run(live(), BudgetPool(calls_budget=0), TrajectoryReplay(path), price=lambda: 9)
 
 
 def test_another_output_makes_the_rest_live(host, path, caplog):

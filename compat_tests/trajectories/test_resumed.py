@@ -33,6 +33,7 @@ def test_a_resumed_run_is_one_trajectory_with_each_cost_once(path, hooks):
     thread = Invoking(paid(PAUSING), hooks=hooks(lambda: TrajectoryRecorder(path)))
     thread.start()
     assert valid(path)["extra"]["end"]["status"] == "paused"
+    assert "outcome" not in replies(valid(path))[-1]["extra"]
     thread.resume("yes")
     root = valid(path)
     assert root["extra"]["end"]["text"] == "(1, 'yes')"

@@ -78,18 +78,20 @@ class BudgetPool(Hook):
             self.charge(event.spent)
 
     def on_llm_query_enter(self, event: LLMQueryEnter) -> Effects:
-        if event.is_recorded:
+        if event.is_recorded or event.call.state.get(self) == event.invoke_id:
             return []
-        with self._changed:
-            if error := self._price_unknown(event) or self._exhausted():
-                return [Abort(error)]
-            is_low = self._is_low()
-            self.calls += 1
-            self._reserved.add(event)
-        if not is_low or event.call.state.get(self) == event.invoke_id:
+        if not self._is_low() or self._exhausted():
             return []
         event.call.state[self] = event.invoke_id
         return [tell_model(self.warning_text or "The budget is nearly spent. Return your best answer now.")]
+
+    def on_llm_call(self, event: LLMQueryEnter) -> Effects:
+        with self._changed:
+            if error := self._price_unknown(event) or self._exhausted():
+                return [Abort(error)]
+            self.calls += 1
+            self._reserved.add(event)
+        return []
 
     def on_llm_query_exit(self, event: LLMQueryExit) -> Effects:
         response, key = event.response, _key(event.call.llm)

@@ -28,6 +28,7 @@ from ..events import (
     ToolCallEnter,
     ToolCallExit,
 )
+from ..tracing.outcome import is_pause
 from ..tracing.redaction import Redactor
 from .file import RecordingFile
 from .identity import Start, inputs_of, resumed_id, shown_in
@@ -134,8 +135,7 @@ class TrajectoryRecorder(Hook):
         for number, step in enumerate(steps, 1):
             step["step_id"] = number
         chain = track.describer.chain(event.call, track.parent_step, steps)
-        with self._writing():
-            self._file.write({"begin": chain, "parent": track.parent_id})
+        self._write({"begin": chain, "parent": track.parent_id})
         track.id, track.length = chain["trajectory_id"], len(steps)
 
     def on_llm_query_exit(self, event: LLMQueryExit) -> Effects:
@@ -164,8 +164,7 @@ class TrajectoryRecorder(Hook):
                 track.length = step["step_id"]
                 return True
         track.is_resumed = False
-        with self._writing():
-            self._file.write({"id": track.id, "keep": track.length})
+        self._write({"id": track.id, "keep": track.length})
         return False
 
     def on_tool_call_enter(self, event: ToolCallEnter) -> Effects:
@@ -185,12 +184,13 @@ class TrajectoryRecorder(Hook):
             return []
         with self._lock:
             tools, track.tools = track.tools, Counter()
+        if (error := event.entry.repl_exception) is not None and is_pause(error):
+            return []  # The step has no result yet.
         result = track.describer.result(event, track.length, tools)
         track.made_tail_call = result["extra"]["outcome"] == "handed_over"
         change = {"id": track.id, "step_id": track.length, "result": result}
         if track.follower is None:
-            with self._writing():
-                self._file.write(change)
+            self._write(change)
         elif (step := track.follower.supplied) and any(
             step["extra"].get(key) != result["extra"][key] for key in ("output_digest", "outcome")
         ):
@@ -258,9 +258,12 @@ class TrajectoryRecorder(Hook):
 
     def _add(self, track: _Track, step: Step) -> None:
         step["step_id"] = track.length + 1
-        with self._writing():
-            self._file.write({"id": track.id, "step": step})
+        self._write({"id": track.id, "step": step})
         track.length += 1
+
+    def _write(self, change: dict[str, Any]) -> None:
+        with self._writing():
+            self._file.write(change)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
