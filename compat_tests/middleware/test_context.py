@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 from deepagents.backends import FilesystemBackend
-from langchain.agents.middleware import SummarizationMiddleware
+from langchain.agents.middleware import SummarizationMiddleware, before_model, wrap_model_call
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
@@ -15,6 +15,8 @@ from jaz_adapters.exceptions import WindowTooSmallError
 from jaz_adapters.hooks import ContextWindowWarning
 from jaz_adapters.llm import MockLLM
 from langgraph_ext import JazMiddleware
+from langgraph_ext.conversation import text_of
+from langgraph_ext.middleware import fitting
 
 from ..server import KEY
 from .agents import KINDS, Model, call, obedient, outputs, python, tokens
@@ -196,3 +198,38 @@ def test_deep_agents_general_subagent_pays_for_no_summary_either():
     model = Model([errand, *(call("fetch", number=n) for n in range(36)), "Audited.", "Done."], window=12_000)
     assert outputs(KINDS[2](model, [fetch], [JazMiddleware(tools=["task"])]).say("Go.")) == ["Audited."]
     assert model.other_requests == [] and "left the context window" in model.requests[-2][1].text
+
+
+def test_with_no_checkpointer_a_turn_starts_from_the_last_ones_cut(plain, monkeypatch):
+    class Dense(Model):
+        def _generate(self, *given, **options):
+            result = super()._generate(*given, **options)
+            result.generations[0].message.usage_metadata["input_tokens"] *= 2
+            return result
+
+    model = Dense(fetching, window=16_000)
+    chat, messages, read = plain(model, [fetch], [JazMiddleware()]), [], []
+    monkeypatch.setattr(fitting, "text_of", lambda message: read.append(message) or text_of(message))
+    for number in range(40):
+        read.clear()
+        messages = chat.invoke({"messages": [*messages, HumanMessage(f"Fetch {number}")]})["messages"]
+    assert 1 <= moves(model.requests) <= 4 and 2 * max(map(tokens, model.requests)) < 12_000
+    assert not any(message is messages[2] for message in read)
+
+
+def test_a_preview_names_the_right_message_when_other_middleware_changes_the_request(plain):
+    notes = HumanMessage(FILLER * 400)
+    trim = wrap_model_call(lambda request, handler: handler(request.override(messages=[notes, *request.messages[2:]])))
+    model = Model([call("fetch", number=7, size=300_000), "Done."], window=10_000)
+    plain(model, [fetch], [trim, JazMiddleware(hooks=[ContextWindowWarning(0.9)])]).invoke(
+        {"messages": ["Hello.", ("ai", "Hello."), "Go."]}
+    )
+    assert model.requests[-1][-1].text.endswith("in messages[4].text.]")
+    assert model.requests[-1][0].text == notes.text  # Code could not reach the rest of it.
+
+
+def test_a_cut_at_a_message_between_two_results_hides_both(plain):
+    remind = before_model(lambda state, runtime: {"messages": [HumanMessage("Be careful.")]})
+    model = Model([*[[python("'a' * 3_000"), python("1")]] * 12, "Done."], window=6_000)
+    assert len(outputs(plain(model, [], [remind, JazMiddleware()]).say("Go."))) == 24
+    assert "left the context window" in model.requests[-1][0].text

@@ -257,3 +257,12 @@ def test_a_cancelled_step_stops_and_leaves_no_mark_on_the_repl(workers, paid):
         return await graph.ainvoke({"messages": "run:n"}, CONFIG)
 
     assert outputs(asyncio.run(cancel_and_go_on()))[-1] == "1" and paid == [2]
+
+
+@pytest.mark.parametrize("code", ["first = task", "first = messages[0].text"])
+def test_a_variable_is_never_rebuilt_from_an_edited_message(plain, workers, code):
+    chat = workers(plain)
+    asked_for = chat.say(f"run:{code}")["messages"][0]
+    chat.graph.update_state(CONFIG, {"messages": [asked_for.model_copy(update={"content": "Edited."})]})
+    output = workers(plain).run("first")
+    assert "removed or edited" in output and "NameError" in output

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
 from langchain_core.messages import AIMessage
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
@@ -177,3 +177,18 @@ def test_a_recording_has_the_agents_replies_its_steps_and_their_children(plain, 
     assert "invoke(task='Add.')" in first["steps"][-1]["message"] and last["steps"][-1]["message"] == "It is 42."
     assert step["steps"][-1]["observation"]["results"][0]["content"] == "42\n"
     assert step["subagent_trajectories"][0]["steps"][-1]["message"] == "return 41"
+
+
+@pytest.mark.parametrize("saver", [None, InMemorySaver()], ids=["unsaved", "saved"])
+def test_middleware_that_handles_tool_errors_cannot_renew_the_default_budget(plain, monkeypatch, saver):
+    monkeypatch.setattr(defaults, "_CALLS", 10)
+    model = Model([*[python("[invoke(task='a') for _ in range(50)]")] * 3, "Done."], child="return 1")
+    chat = plain(model, [], [JazMiddleware(), ToolRetryMiddleware(initial_delay=0)], checkpointer=saver)
+    with pytest.raises(BudgetPoolExhaustedError):
+        chat.say("Go.")
+    assert len(model.requests) + len(model.other_requests) == 10
+
+
+def test_the_agents_own_loop_is_not_held_to_an_invokes_hundred_steps(plain, pay, paid):
+    model = Model([*(call("pay", amount=n) for n in range(101)), "Done."])
+    assert plain(model, [pay], [JazMiddleware()]).say("Go.")["messages"][-1].text == "Done." and len(paid) == 101

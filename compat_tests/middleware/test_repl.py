@@ -4,7 +4,9 @@ import weakref
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware
+from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware, before_model
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
@@ -12,7 +14,7 @@ from pydantic import BaseModel
 from jaz_adapters.exceptions import BudgetPoolExhaustedError, ConfigurationError
 from jaz_adapters.hooks import BudgetPool
 from jaz_adapters.llm import MockLLM
-from langgraph_ext import JazMiddleware
+from langgraph_ext import JazMiddleware, conversation
 from langgraph_ext.middleware import repl
 
 from .agents import Model, call, obedient, outputs, python
@@ -166,3 +168,31 @@ def test_bad_settings_are_refused_when_the_agent_is_built():
         create_agent(Model([]), middleware=[JazMiddleware(), JazMiddleware()])
     with pytest.raises(ConfigurationError, match="Rename"):
         create_agent(Model([]), [weather.model_copy(update={"name": "python"})], middleware=[JazMiddleware()])
+
+
+def test_every_python_call_beside_a_structured_answer_gets_a_result(plain):
+    class Total(BaseModel):
+        euros: int
+
+    model = Model(
+        [[python("1"), python("2"), call("Total", euros=3)], [python("4"), python("5")], call("Total", euros=9)]
+    )
+    chat = plain(model, [], [JazMiddleware()], response_format=ToolStrategy(Total), checkpointer=InMemorySaver())
+    assert outputs(chat.say("Go."))[1:] == ["1", "This code was not run to its end."]
+    assert outputs(chat.say("Again."))[3:5] == ["4", "5"]
+
+
+def test_a_message_that_other_middleware_adds_does_not_come_between_two_results(plain):
+    remind = before_model(lambda state, runtime: {"messages": [HumanMessage("Be careful.")]})
+    model = Model([[python("1"), python("2")], "Done."])
+    plain(model, [], [remind, JazMiddleware()]).say("Go.")
+    assert [message.type for message in model.requests[-1]][2:] == ["ai", "tool", "tool", "human", "human"]
+
+
+def test_the_thread_is_copied_only_for_code_that_can_read_it(plain, monkeypatch):
+    copied = []
+    monkeypatch.setattr(conversation, "_copied", lambda message: copied.append(message) or message)
+    chat = plain(Model(obedient), [], [JazMiddleware()], checkpointer=InMemorySaver())
+    assert chat.run("len(task)") == "13" and copied == []
+    chat.run("def count():\n    return len(messages), len(__history__)")
+    assert chat.run("count()") == "(10, 5)"

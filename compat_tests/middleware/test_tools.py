@@ -335,3 +335,14 @@ def test_deep_agents_subagent_can_be_called_from_code():
 
     chat = KINDS[2](Model(script), [], [JazMiddleware(tools=["task"])], checkpointer=InMemorySaver())
     assert chat.run("task_(description='Look.', subagent_type='general-purpose')") == "'Found it.'"
+
+
+@pytest.mark.parametrize("others", [[], [ToolRetryMiddleware(initial_delay=0)]], ids=["alone", "retried"])
+def test_a_limit_that_raises_remembers_the_calls_of_the_step_that_it_ended(plain, beside, pay, paid, others):
+    limit = ToolCallLimitMiddleware(tool_name="pay", thread_limit=2, exit_behavior="error")
+    chat = plain(Model(obedient), [pay], [*others, *beside(limit)], checkpointer=InMemorySaver())
+    chat.run("kept = 1")
+    for _ in range(2):
+        with pytest.raises(ToolCallLimitExceededError):
+            chat.run("kept += 1\n[pay(n) for n in range(5)]")
+    assert paid == [0, 1] and chat.run("kept") == "1"

@@ -5,11 +5,13 @@ The cut moves when the window is filling, and then far, so that between moves ea
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import BaseMessage, HumanMessage, ToolCall
 
 from jaz_adapters.llm import BaseLLM
 from jaz_adapters.protocol import BaseProtocol
@@ -18,7 +20,7 @@ from jaz_adapters.view import INPUTS_SHARE, OUTPUT_SHARE
 from jaz_adapters.window import Window
 
 from ..conversation import text_of
-from .steps import PYTHON, position_of
+from .steps import PYTHON, first_in_view, not_run, position_of
 
 _HIDDEN = (
     "[{count} left the context window. Nothing is lost: to recall them, use the python tool, as in "
@@ -26,120 +28,143 @@ _HIDDEN = (
 )
 _PREVIEWED = "\n[This is a preview. In the python tool, all {length:,} characters are in {where}.]"
 _KEPT_SHARE = 0.1
-_NOT_RUN = "This code was not run to its end."
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
 
 
 class Fitted:
-    """`messages` are what the model is shown, `size` is the whole request's, and `cut` is for the next request."""
+    """The model is shown `messages`, whose `texts` these are. `size` is the whole request's, and `cut` is for the next.
+
+    It reads only the messages from the last cut on, and each of them once.
+    """
 
     def __init__(
         self,
-        thread: Sequence[BaseMessage],
+        request: ModelRequest[Any],
         cut: list[str | None] | None,
         window: Window,
         llm: BaseLLM,
         protocol: BaseProtocol,
     ) -> None:
-        self._thread, self._window, self._protocol = thread, window, protocol
+        self._stored, self._window, self._protocol = request.state["messages"], window, protocol
         # Previews go by the limit alone, or they would change with every count that the provider reports.
         previews = Window(llm)
         previews.limit = window.limit
         self._input_room, self._output_room = previews.room(INPUTS_SHARE), previews.room(OUTPUT_SHARE)
-        start = position_of(cut[0], thread) or 0 if cut else 0
-        last_stale = position_of(cut[1], thread) or 0 if cut and start else -1
-        self._starts = starts = _group_starts(thread, start)
-        groups = [self._shown(thread[first:end], first) for first, end in pairwise([*starts, len(thread)])]
-        self._sizes = [0, *accumulate(map(_size, groups))]
-        first, moved_at = self._place_cut()
-        if first:
-            start, last_stale = starts[first], [*starts, len(thread)][moved_at + 1] - 1
-        self.cut = [thread[start].id, thread[last_stale].id] if start else None
-        self.messages = self._pinned(start)
-        self.size = window.fixed_size + _size(self.messages) + self._sizes[-1] - self._sizes[first]
-        for group, place in zip(groups[first:], starts[first:], strict=True):
-            self.messages += map(_without_thinking, group) if place <= last_stale else group
-        if start:
-            self._say_what_is_hidden(start)
+
+        start = first_in_view(cut, request.messages)
+        self._hidden: list[BaseMessage] = [*request.messages[:start]]
+        self.messages, self._starts = _in_groups(request.messages[start:], is_cut=start > 0)
+        self.texts = list(map(text_of, self.messages))
+        self._preview_large_ones()
+        self._size_before = [0, *accumulate(map(size_of, self.texts))]
+
+        first, moved_by = self._place_cut()
+        self.cut = [self.messages[first].id, self.messages[moved_by].id] if first else cut if start else None
+        self.size = window.fixed_size + self._size_before[-1] - self._size_before[first]
+        self._hidden += self.messages[:first]
+        del self.messages[:first], self.texts[:first]
+        if self.cut:
+            stale = (position_of(self.cut[1], self.messages) or 0) + 1
+            self.messages[:stale] = map(_without_thinking, self.messages[:stale])
+            self._say_what_is_hidden()
+
+    def _preview_large_ones(self) -> None:
+        messages, texts = self.messages, self.texts
+        for first, end in pairwise(self._starts):
+            room = self._output_room
+            if end - first > 3:  # Many results at once share the room of two.
+                fair = 2 * room // (end - first - 1)
+                room = 2 * room // max(sum(len(text) > fair for text in texts[first:end]), 2)
+            for place in range(first, end):
+                if len(texts[place]) > len(_PREVIEWED):
+                    messages[place], texts[place] = self._previewed(messages[place], texts[place], room)
+
+    def _previewed(self, message: BaseMessage, text: str, output_room: int) -> tuple[BaseMessage, str]:
+        preview = text
+        if message.type == "tool":
+            preview = self._protocol.observation(text, output_room)
+        elif message.type == "human":
+            preview = cut_middle(text, self._input_room)
+        # Other middleware may have moved it in the request, or added it. Code can reach only what the state has.
+        if len(preview) >= len(text) or (place := position_of(message.id, self._stored)) is None:
+            return message, text
+        preview += _PREVIEWED.format(length=len(text), where=f"messages[{place}].text")
+        return _with_text(message, preview), preview
 
     def _place_cut(self) -> tuple[int, int]:
-        """The first group in view, and the one that moved it there.
+        """The first message in view, and the first of the group that moved it there.
 
         It goes through the groups as they came, so a client that sends the whole thread each time gets a steady cut.
         """
-        window, starts, sizes = self._window, self._starts, self._sizes
-        first = moved_at = 0
-        fixed = window.fixed_size + (_size(self._pinned(starts[0])) if starts else 0)
-        for last in range(1, len(starts)):
-            if not window.is_filling(fixed + sizes[last + 1] - sizes[first]):
-                continue
-            room = window.room(_KEPT_SHARE)
-            fitting = [n for n in range(first + 1, last) if sizes[last + 1] - sizes[n] <= room] or [last]
-            turns = (n for n in fitting if isinstance(self._thread[starts[n]], HumanMessage))
-            first, moved_at = next(turns, fitting[0]), last
-            fixed = window.fixed_size + _size(self._pinned(starts[first]))
-        return first, moved_at
+        window, starts, before = self._window, self._starts, self._size_before
+        first = last = 0
 
-    def _pinned(self, start: int) -> list[BaseMessage]:
+        def next_to_fill() -> int:
+            others = window.fixed_size + _size(self._pinned(starts[first])) - before[starts[first]]
+            return bisect_left(starts, True, last + 2, key=lambda end: window.is_filling(others + before[end])) - 1
+
+        while (filling := next_to_fill()) < len(starts) - 1:
+            last, least = filling, before[starts[filling + 1]] - window.room(_KEPT_SHARE)
+            fitting = [n for n in range(first + 1, last) if before[starts[n]] >= least] or [last]
+            first = next((n for n in fitting if self.messages[starts[n]].type == "human"), fitting[0])
+        return starts[first], starts[last]
+
+    def _pinned(self, first: int) -> list[BaseMessage]:
         """What stays in view from before the cut: instructions, and the request that a half-shown turn is about."""
-        before = self._thread[:start]
-        pinned: list[BaseMessage] = [message for message in before if message.type == "system"]
-        if start and not isinstance(self._thread[start], HumanMessage):
-            asked = next((n for n in reversed(range(start)) if isinstance(before[n], HumanMessage)), None)
-            pinned += [] if asked is None else self._shown([before[asked]], asked)
+        hidden = self._hidden + self.messages[:first]
+        pinned = [message for message in hidden if message.type == "system"]
+        if hidden and self.messages[first].type != "human":
+            asked = next((message for message in reversed(hidden) if message.type == "human"), None)
+            pinned += [] if asked is None else [self._previewed(asked, text_of(asked), 0)[0]]
         return pinned
 
-    def _say_what_is_hidden(self, start: int) -> None:
-        shown = self.messages
-        note = _HIDDEN.format(count=plural(start, "earlier message"))
-        place = next(n for n, message in enumerate([*shown, None]) if not isinstance(message, SystemMessage))
+    def _say_what_is_hidden(self) -> None:
+        pinned, note = self._pinned(0), _HIDDEN.format(count=plural(len(self._hidden), "earlier message"))
+        self.size += _size(pinned) + size_of(note)
+        messages, texts = self.messages, self.texts
+        messages[:0], texts[:0] = pinned, map(text_of, pinned)
+        place = next((n for n, message in enumerate(messages) if message.type != "system"), len(messages))
         # Joined to the user's message, because some chat templates refuse two of a role in a row.
-        if place < len(shown) and isinstance(first := shown[place], HumanMessage):
+        if place < len(messages) and (first := messages[place]).type == "human":
             content = first.content
             joined = f"{note}\n\n{content}" if isinstance(content, str) else [{"type": "text", "text": note}, *content]
-            shown[place] = first.model_copy(update={"content": joined})
+            messages[place] = first.model_copy(update={"content": joined})
+            texts[place] = text_of(messages[place])
         else:
-            shown.insert(place, HumanMessage(note))
-        self.size += size_of(note)
-
-    def _shown(self, group: Sequence[BaseMessage], start: int) -> list[BaseMessage]:
-        output_room = self._output_room
-        if len(group) > 3:  # Many results at once share the room of two.
-            fair = 2 * output_room // (len(group) - 1)
-            output_room = 2 * output_room // max(sum(len(text_of(message)) > fair for message in group), 2)
-        shown = [self._previewed(message, place, output_room) for place, message in enumerate(group, start)]
-        return shown + _missing_results(group)
-
-    def _previewed(self, message: BaseMessage, place: int, output_room: int) -> BaseMessage:
-        if message.type not in ("tool", "human") or len(text := text_of(message)) <= len(_PREVIEWED):
-            return message
-        if message.type == "tool":
-            preview = self._protocol.observation(text, output_room)
-        else:
-            preview = cut_middle(text, self._input_room)
-        if len(preview) >= len(text):
-            return message
-        return _with_text(message, preview + _PREVIEWED.format(length=len(text), where=f"messages[{place}].text"))
+            messages.insert(place, HumanMessage(note))
+            texts.insert(place, note)
 
 
-def _group_starts(thread: Sequence[BaseMessage], start: int) -> list[int]:
-    """The places where a cut parts no tool call from its result."""
-    starts, is_result_ahead = [], False
-    for place in reversed(range(start, len(thread))):
-        if (kind := thread[place].type) in ("ai", "tool"):
-            is_result_ahead = kind == "tool"
-        if not is_result_ahead or place == start:
-            starts.append(place)
-    return starts[::-1]
+def _in_groups(thread: Sequence[BaseMessage], *, is_cut: bool) -> tuple[list[BaseMessage], list[int]]:
+    """The messages, and the places, their end among them, where a cut parts no tool call from its result.
+
+    Providers want a result for every call, straight after it. But a user may speak again after a step that paused or
+    failed, and other middleware may add a message between two `python` calls.
+    """
+    messages: list[BaseMessage] = []
+    starts: list[int] = []
+    results: list[BaseMessage] = []
+    for message in reversed(thread):  # The lists are built from the end.
+        if (kind := message.type) == "tool":
+            results.append(message)
+            continue
+        starts.append(len(messages))
+        if kind == "ai" and (results or vars(message)["tool_calls"]):
+            messages += _missing_results(vars(message)["tool_calls"], results)
+            messages += results
+            results = []
+        messages.append(message)
+    if results and not is_cut:  # Or their call is hidden, and they go with it.
+        starts.append(len(messages))
+        messages += results
+    return messages[::-1], [0, *(len(messages) - start for start in reversed(starts))]
 
 
-def _missing_results(group: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """A user may speak again after a step that paused or failed, and providers refuse a call that has no result."""
-    if not isinstance(asking := group[0], AIMessage) or len(group) > len(asking.tool_calls):
+def _missing_results(calls: Sequence[ToolCall], results: Sequence[Any]) -> list[BaseMessage]:
+    if len(results) >= len(calls):
         return []
-    answered = {message.tool_call_id for message in group if isinstance(message, ToolMessage)}
-    calls = (call for call in asking.tool_calls if call["name"] == PYTHON and call["id"] not in answered)
-    return [ToolMessage(_NOT_RUN, tool_call_id=call["id"], name=PYTHON, status="error") for call in calls]
+    answered = {result.tool_call_id for result in results}
+    return [not_run(call) for call in reversed(calls) if call["name"] == PYTHON and call["id"] not in answered]
 
 
 def _size(messages: Sequence[BaseMessage]) -> int:
@@ -156,9 +181,11 @@ def _with_text(message: BaseMessage, text: str) -> BaseMessage:
 
 def _without_thinking(message: BaseMessage) -> BaseMessage:
     """Claude ties its thinking to the messages before it, which are gone. Other providers need theirs kept."""
+    if isinstance(message.content, str):
+        return message
     about = message.response_metadata
     is_claude = about.get("model_provider") == "anthropic" or "claude" in str(about.get("model_name")).lower()
-    if not is_claude or isinstance(message.content, str):
+    if not is_claude:
         return message
     kept = [b for b in message.content if not isinstance(b, dict) or b.get("type") not in _THINKING]
     return message.model_copy(update={"content": kept})

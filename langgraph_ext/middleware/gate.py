@@ -55,6 +55,8 @@ class Gate:
         self.draft = Draft(state, agent.channels)
         self.remarks: list[str] = []
         self.ending: str | None = None
+        self.error: Exception | None = None
+        """What an `after_model` hook raised."""
         self._changes: dict[str, Change] = {}
         noted = {name: note for name, note in (journal.notes() if journal else {}).items() if name.startswith(_NOTE)}
         for name in sorted(noted, key=lambda name: noted[name][0]):
@@ -108,6 +110,7 @@ class Gate:
         except GraphBubbleUp:
             raise
         except Exception as error:  # It would have ended the graph's run, so code may not catch it.
+            self.error = self.error or error
             if run := current().run:
                 run.halt(error)
             raise

@@ -30,8 +30,9 @@ from .agent import Agent, to_tool
 from .model_call import ModelCalls
 from .private import create_agent_frame
 from .python_tool import PythonTool
-from .state import LIVE, MEMORY, JazState, Live, memory_of
-from .steps import PYTHON, next_python_call
+from .recent import Recent
+from .state import LIVE, MEMORY, JazState, Live, memory_of, step_of
+from .steps import PYTHON, next_python_call, not_run
 from .turn import TurnHooks, new_turn
 
 
@@ -56,6 +57,8 @@ class JazMiddleware(AgentMiddleware[JazState, Any]):
         self._lent = [tool if isinstance(tool, str) else to_tool(tool) for tool in tools]
         self._hooks = TurnHooks(hooks)
         self._model_calls = ModelCalls(self._hooks)
+        # What stopped a `python` call. It ends the run, even if other middleware makes a tool's message of it.
+        self._failures: Recent[Exception] = Recent(256)
         self._for_children = None if sub_llm is None else ConfigOverride(llm=sub_llm)
 
     @property
@@ -73,7 +76,7 @@ class JazMiddleware(AgentMiddleware[JazState, Any]):
         if PYTHON in agent.own:
             raise ConfigurationError(f"JazMiddleware adds a tool named {PYTHON!r}, and the agent has one. Rename it.")
         for_children = self._for_children or ConfigOverride(llm=self._model_calls.llm_for(agent.model))
-        return [PythonTool(agent, self._hooks, for_children).as_tool()]
+        return [PythonTool(agent, self._hooks, for_children, self._failures).as_tool()]
 
     @hook_config(can_jump_to=["tools", "end"])
     def before_model(self, state: JazState, runtime: Runtime[Any]) -> dict[str, Any] | None:
@@ -83,6 +86,8 @@ class JazMiddleware(AgentMiddleware[JazState, Any]):
             update[LIVE] = Live()
             if not messages or not isinstance(messages[-1], ToolMessage) or "turn" not in memory:
                 return update | {MEMORY: {"turn": new_turn(), "is_waiting": False, "ending": None}}
+        if (failure := self._failures.take(step_of(memory))) is not None:
+            raise failure
         if ending := memory.get("ending"):
             settled = {"is_waiting": False, "ending": None}
             return update | {MEMORY: settled, "messages": [AIMessage(ending)], "jump_to": "end"}
@@ -120,11 +125,13 @@ class JazMiddleware(AgentMiddleware[JazState, Any]):
         return _put_off(request) or await handler(request)
 
 
-def _put_off(request: ToolCallRequest) -> Command[Any] | None:
+def _put_off(request: ToolCallRequest) -> ToolMessage | Command[Any] | None:
     """The `python` calls of one message share a REPL, so they run in order: `before_model` sends the next one back."""
     if request.tool_call["name"] != PYTHON:
         return None
     first = next_python_call(request.state["messages"])
     if first is None or first["id"] == request.tool_call["id"]:
         return None
+    if request.state.get("structured_response") is not None:  # The graph ends after this round of tools.
+        return not_run(request.tool_call)
     return Command(update={MEMORY: {"is_waiting": True}})

@@ -45,6 +45,8 @@ class ModelCalls:
         # By identity. Each value holds its object, so that no other can come to have the same id.
         self._models: Recent[LangChainLLM] = Recent(32)
         self._tool_sizes: Recent[tuple[object, int]] = Recent(1_024)
+        # By the id of the reply. With no checkpointer, the state forgets these at the end of each run.
+        self._left_off: Recent[Memory] = Recent(10_000)
 
     def llm_for(self, model: Any) -> BaseLLM:
         """The same each time, because it remembers a window that it has learned."""
@@ -54,6 +56,8 @@ class ModelCalls:
 
     def make(self, request: ModelRequest[Any], handler: Handler) -> ExtendedModelResponse[Any]:
         memory, llm = memory_of(request.state), self.llm_for(request.model)
+        if "answered" not in memory:
+            memory = self._left_off.get(_last_reply_id(request.messages)) or memory
         # The graph itself stores the reply, so this needs no journal.
         with journalled(None), self._hooks.carried(request.state, {SPEAKS: True}) as (context, turn):
             arguments = (*self._hooks.hooks, ConfigOverride(llm=llm), NOTES_ONLY)
@@ -63,6 +67,8 @@ class ModelCalls:
             ) as invocation:
                 response, changes = self._ask(invocation, llm, request, handler, memory)
         turn["steps"] += 1
+        if reply_id := _last_reply_id(response.result):
+            self._left_off.put(reply_id, changes)
         return ExtendedModelResponse(response, Command(update={MEMORY: {**changes, "turn": turn, "format": FORMAT}}))
 
     def _ask(
@@ -77,12 +83,12 @@ class ModelCalls:
             window.answered(*answered)
 
         def fit() -> Fitted:
-            return Fitted(request.messages, memory.get("cut"), window, llm, get_config().protocol)
+            return Fitted(request, memory.get("cut"), window, llm, get_config().protocol)
 
         fitted = fit()
         while True:
             try:
-                response, counted = _query(invocation, request, handler, [*system, *fitted.messages], fitted)
+                response, counted = _query(invocation, request, handler, system, fitted)
             except Exception as error:
                 if invocation.run.error is not None or not is_overflow(error):
                     raise
@@ -99,9 +105,9 @@ class ModelCalls:
 
 
 def _query(
-    invocation: Invocation, request: ModelRequest[Any], handler: Handler, shown: Sequence[BaseMessage], fitted: Fitted
+    invocation: Invocation, request: ModelRequest[Any], handler: Handler, system: Sequence[BaseMessage], fitted: Fitted
 ) -> tuple[ModelResponse[Any], int | None]:
-    transcript = _Request(shown, fitted.size)
+    transcript = _Request(system, fitted)
     with invocation.side_query("step", transcript) as query:
         if query.response is not None:
             response: ModelResponse[Any] = ModelResponse([AIMessage(query.response.content or "")])
@@ -124,6 +130,10 @@ def _smaller(refused: Fitted, fit: Callable[[], Fitted], window: Window, overflo
     ) from overflow
 
 
+def _last_reply_id(messages: Sequence[BaseMessage]) -> str | None:
+    return next((message.id for message in reversed(messages) if message.type == "ai"), None)
+
+
 def _as_counted(response: ModelResponse[Any]) -> LLMResponse:
     reply = next((message for message in response.result if isinstance(message, AIMessage)), AIMessage(""))
     return replace(to_response(reply), content=reply_of(reply))
@@ -143,10 +153,11 @@ def _extended(system: SystemMessage | None, text: str) -> SystemMessage:
 class _Request(Transcript):
     """The agent's request as hooks read it. What they add goes with this request alone."""
 
-    def __init__(self, shown: Sequence[BaseMessage], size: int) -> None:
+    def __init__(self, system: Sequence[BaseMessage], fitted: Fitted) -> None:
         super().__init__()
-        self.messages = [message(_ROLES.get(one.type, one.type), text_of(one)) for one in shown]
-        self.size = size
+        shown = zip([*system, *fitted.messages], [*map(text_of, system), *fitted.texts], strict=True)
+        self.messages = [message(_ROLES.get(one.type, one.type), text) for one, text in shown]
+        self.size = fitted.size
         self.added: list[Message] = []
 
     def add(self, note: Message) -> None:

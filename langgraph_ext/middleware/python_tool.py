@@ -27,8 +27,8 @@ from .private import send
 from .rebuilding import link, rebuild
 from .recent import Recent
 from .repl import Repl, Result, Step
-from .state import MEMORY, Memory, live_of, memory_of
-from .steps import PYTHON, position_of
+from .state import MEMORY, live_of, memory_of, step_of
+from .steps import PYTHON, first_in_view
 from .turn import TurnHooks
 
 MOST_LIVE_REPLS = 64
@@ -49,10 +49,13 @@ _LOST = "[Earlier variables could not be restored, so this ran in an empty REPL.
 
 
 class PythonTool:
-    def __init__(self, agent: Agent, hooks: TurnHooks, for_children: ConfigOverride) -> None:
+    def __init__(
+        self, agent: Agent, hooks: TurnHooks, for_children: ConfigOverride, failures: Recent[Exception]
+    ) -> None:
         self._agent = agent
         self._hooks = hooks
         self._for_children = for_children
+        self._failures = failures
         self._repls: Recent[Repl] = Recent(MOST_LIVE_REPLS)
 
     def as_tool(self) -> BaseTool:
@@ -78,22 +81,23 @@ class PythonTool:
         return "\n".join(lines)
 
     def _call(self, code: str, runtime: ToolRuntime[Any, Any]) -> Command[Any]:
-        live, name = live_of(runtime.state), journal_name()
-        # A middleware may retry a tool that raised. Only a journal could keep that from repeating what the code did.
-        if name is None and live.failure is not None and live.failure[0] == runtime.tool_call_id:
-            raise live.failure[1]
+        name, step = journal_name(), step_of(memory_of(runtime.state))
         try:
+            # A middleware may retry a tool that raised. Only a journal can keep that from repeating what the code did.
+            if (failure := self._failures.take(step)) is not None and name is None:
+                raise failure
             return self._run(code, runtime, name)
         except Exception as error:
-            live.failure = None if isinstance(error, GraphBubbleUp) else (runtime.tool_call_id, error)
+            if not isinstance(error, GraphBubbleUp):
+                self._failures.put(step, error)
             raise
 
     def _run(self, code: str, runtime: ToolRuntime[Any, Any], name: str | None) -> Command[Any]:
-        memory = memory_of(runtime.state)
+        memory, messages = memory_of(runtime.state), runtime.state["messages"]
         thread_id = runtime.config.get("configurable", {}).get("thread_id")
         with self._hooks.carried(runtime.state, {}) as (context, turn):
             context = context._replace(overrides={**context.overrides, **self._for_children.changes})
-            step = self._step(code, runtime.state, memory, number=max(turn["steps"] - 1, 0))
+            step = Step(code, max(turn["steps"] - 1, 0), messages, first_in_view(memory.get("cut"), messages))
             previous, notice = memory.get("last_step"), ""
             if name is None:
                 live = live_of(runtime.state)
@@ -106,18 +110,15 @@ class PythonTool:
             with journalled(name, compare_inputs=False) as journal:
                 gate = Gate(self._agent, runtime.state, runtime.config, journal)
                 if journal is not None:
-                    link(journal, previous, step)
-                with repl.passing(gate):
-                    result = repl.run(step, context._replace(lane=current().lane), self._hooks.hooks)
+                    link(journal, previous, step, repl)
+                result = repl.run_behind(gate, step, context._replace(lane=current().lane), self._hooks.hooks)
         changes: dict[str, Any] = {"turn": turn, "ending": gate.ending}
-        if name is not None:
+        if gate.error is not None:  # The REPL holds half a step, so it is not kept.
+            self._failures.put(step_of(memory), gate.error)
+        elif name is not None:
             changes["last_step"] = last = name if result.was_run else previous
             self._repls.put((thread_id, last), repl)
         return self._command(result._replace(output=notice + result.output), gate, changes, runtime)
-
-    def _step(self, code: str, state: Mapping[str, Any], memory: Memory, number: int) -> Step:
-        messages, cut = state["messages"], memory.get("cut")
-        return Step(code, number, messages, position_of(cut[0], messages) or 0 if cut else 0)
 
     def _rebuilt(self, last: str | None, step: Step, context: Context) -> Repl:
         repl = Repl(self._agent)

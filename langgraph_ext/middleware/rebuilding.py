@@ -16,7 +16,8 @@ from jaz_adapters.hooks import Hook
 from jaz_adapters.journal.journal import Journal
 
 from ..durable import journalled
-from .repl import Repl, Step, reads_the_thread
+from .repl import Repl, Step
+from .variables import digest_of
 
 _NOTE = "step"
 
@@ -28,23 +29,22 @@ class _Link(NamedTuple):
     code: str
     number: int
     message_count: int
-    last_message: str | None
+    digests: dict[str, str]
     start: int
 
 
-def link(journal: Journal, previous: str | None, step: Step) -> None:
-    journal.note(_NOTE, [previous, step.code, step.number, len(step.messages), step.messages[-1].id, step.start])
+def link(journal: Journal, previous: str | None, step: Step, repl: Repl) -> None:
+    digests = repl.thread.digests(step.code, step.messages)
+    journal.note(_NOTE, list(_Link(previous, step.code, step.number, len(step.messages), digests, step.start)))
 
 
 def rebuild(repl: Repl, last: str, messages: Sequence[BaseMessage], context: Context, hooks: Iterable[Hook]) -> None:
     context, hooks = context._replace(hooks=_not_watching(context.hooks)), _not_watching(hooks)
-    has_read = False
     with _without_callbacks():
         for name, step in reversed(list(_links_from(last))):
             then = messages[: step.message_count]
-            has_read = has_read or reads_the_thread(step.code)
-            if has_read and (len(then) < step.message_count or then[-1].id != step.last_message):
-                raise DivergenceError("Earlier code read messages that have since been removed from the thread.")
+            if any(digest_of(part, then) != digest for part, digest in step.digests.items()):
+                raise DivergenceError("Earlier code read messages that have since been removed or edited.")
             with journalled(name, compare_inputs=False, replay_only=True):
                 again = context._replace(lane=current().lane)
                 repl.run(Step(step.code, step.number, then, step.start), again, hooks)

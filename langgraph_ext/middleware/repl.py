@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import takewhile
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool, StructuredTool
 
 from jaz_adapters import get_config
@@ -31,15 +28,13 @@ from jaz_adapters.request import make_request
 from jaz_adapters.run import is_fatal
 from jaz_adapters.tools import Tool
 
-from ..conversation import Conversation
 from ..tools import adapt_tool, arguments_of
 from .agent import Agent
-from .deep_agents import restore_moved_results
 from .gate import Gate
-from .steps import history_of, task_of
+from .steps import task_of
 from .turn import GRAPH_COUNTS_STEPS, NOTES_ONLY
+from .variables import ThreadVariables
 
-_THREAD_VARIABLES = re.compile(r"(?<![\w.])(?:messages|task|prev_history|__history__|globals|locals|vars)\b(?!=[^=}])")
 _MOST_RETURNED = 1_000_000
 _NO_CODE = "There was no code to run."
 
@@ -65,29 +60,27 @@ class Repl:
     def __init__(self, agent: Agent) -> None:
         self._session = get_config().repl.open()
         weakref.finalize(self, self._session.close)
-        self._backend = agent.backend
-        self._copies: list[tuple[BaseMessage, BaseMessage]] = []
+        self.thread = ThreadVariables(agent.backend)
         # Through a list, so that functions which model code has kept reach the present gate and do not hold the REPL.
         self._gate: list[Gate] = []
         self._tools = {name: _lent(name, tool, self._gate) for name, tool in agent.lent.items()}
 
-    @contextmanager
-    def passing(self, gate: Gate) -> Iterator[None]:
+    def run_behind(self, gate: Gate, step: Step, context: Context, hooks: Iterable[Hook]) -> Result:
         self._gate[:] = [gate]
         try:
-            yield
+            return self.run(step, context, hooks)
+        except Exception:
+            if gate.error is None:
+                raise
+            # A tool that raises stores nothing, and a limit would forget the calls that the step has made.
+            return Result(one_line(gate.error), has_failed=True)
         finally:
             self._gate.clear()
 
     def run(self, step: Step, context: Context, hooks: Iterable[Hook]) -> Result:
-        messages = self._copies_of(step.messages)
-        if reads_the_thread(step.code):  # It may change the copies too.
-            self._copies = []
-        # The running step is not in its own history, unless some of its calls have their results already.
-        in_view = history_of(messages[step.start : -1 if isinstance(messages[-1], AIMessage) else None])
-        variables = _Variables({"messages": messages, "prev_history": history_of(messages[: step.start])})
+        values, in_view = self.thread.for_step(step.code, step.messages, step.start)
         request = make_request(
-            (variables, *hooks, NOTES_ONLY),
+            (_Variables(values), *hooks, NOTES_ONLY),
             {"task": task_of(step.messages)},
             context._replace(scope=context.scope.plus(self._tools)),
         )
@@ -102,21 +95,6 @@ class Repl:
             result = _step(invocation, step.code)
             invocation.result = result.output
         return result
-
-    def _copies_of(self, messages: Sequence[BaseMessage]) -> Conversation:
-        """Only the new ones are copied, since copying a long thread takes longer than all the rest of a step."""
-        pairs = zip(self._copies, messages, strict=False)
-        kept = [known for known, _ in takewhile(lambda pair: pair[0][0] is pair[1], pairs)]
-        new = list(messages[len(kept) :])
-        copies = Conversation.from_state(new) or Conversation()
-        if self._backend is not None:
-            restore_moved_results(copies, self._backend)
-        self._copies = [*kept, *zip(new, copies, strict=True)]
-        return Conversation(copy for _, copy in self._copies)
-
-
-def reads_the_thread(code: str) -> bool:
-    return _THREAD_VARIABLES.search(code) is not None
 
 
 class _Variables(Hook):

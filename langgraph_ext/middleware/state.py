@@ -33,7 +33,7 @@ class Memory(TypedDict, total=False):
     last_step: str
     """The journal of the REPL's last step. Each names the one before it."""
     cut: list[str | None] | None
-    """The ids of the first message in view, and of the last that there was when the cut moved."""
+    """The ids of the first message in view, and of the one whose arrival moved the cut."""
     answered: list[int]
     """The last request's size, and the tokens that the provider counted for it."""
     is_waiting: bool
@@ -46,7 +46,6 @@ class Live(str):
     """What lasts for one run and is never stored. It is a string so that streams and tracers can write it out."""
 
     repl: Any = None
-    failure: tuple[str | None, Exception] | None = None
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -72,6 +71,11 @@ def memory_of(state: Mapping[str, Any]) -> Memory:
             f"format {FORMAT}. Upgrade jaz-adapters."
         )
     return memory
+
+
+def step_of(memory: Memory) -> tuple[str, int] | None:
+    """Tells the agent's present step from those of every other turn and thread."""
+    return (memory["turn"]["id"], memory["turn"]["steps"]) if "turn" in memory else None
 
 
 def live_of(state: Mapping[str, Any]) -> Live:

@@ -56,6 +56,14 @@ def next_python_call(messages: Sequence[BaseMessage]) -> ToolCall | None:
     return None
 
 
+def not_run(call: ToolCall) -> ToolMessage:
+    return ToolMessage("This code was not run to its end.", tool_call_id=call["id"], name=PYTHON, status="error")
+
+
 def position_of(message_id: str | None, messages: Sequence[BaseMessage]) -> int | None:
     places = reversed(range(len(messages))) if message_id else ()
     return next((place for place in places if messages[place].id == message_id), None)
+
+
+def first_in_view(cut: Sequence[str | None] | None, messages: Sequence[BaseMessage]) -> int:
+    return position_of(cut[0], messages) or 0 if cut else 0
