@@ -7,6 +7,7 @@ import builtins
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,7 @@ from ..context import bind_all
 from ..exceptions import InputError
 from ..repl.report import SOURCES_NAME
 from ..repl.step import strands
+from ..tools import Held
 from .origin import FORMAT_NAME
 from .writer import Writer
 
@@ -37,18 +39,34 @@ def save_skills(path: str | os.PathLike[str], /, **inputs: object) -> list[str]:
     A tool or an input that a function uses is saved by name alone. The result lists those names.
     """
     bind_all(inputs)
-    writer = Writer(inputs)
-    needs = sorted(writer.needs)
-    about = f"{FORMAT_NAME} = {_FORMAT}\n__all__ = {list(inputs)!r}\n__needs__ = {needs!r}"
-    top = "\n\n".join(filter(None, [_HEADER, "\n".join(sorted(writer.imports)), about]))
+    held = next(_held_among(inputs), None)
+    text, needs = held.__jaz_write__(inputs) if held else module_text(inputs)
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
     try:
-        draft.write_text("\n\n\n".join([top, *writer.blocks]) + "\n", encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
     return needs
+
+
+def module_text(inputs: dict[str, object]) -> tuple[str, list[str]]:
+    """The file's text, and the names that it needs."""
+    writer = Writer(inputs)
+    needs = sorted(writer.needs)
+    about = f"{FORMAT_NAME} = {_FORMAT}\n__all__ = {list(inputs)!r}\n__needs__ = {needs!r}"
+    top = "\n\n".join(filter(None, [_HEADER, "\n".join(sorted(writer.imports)), about]))
+    return "\n\n\n".join([top, *writer.blocks]) + "\n", needs
+
+
+def _held_among(value: object, depth: int = 5) -> Iterator[Any]:
+    """What isolated code wrote. Only its own process can see its source, so that one writes the text."""
+    if isinstance(value, Held):
+        yield value
+    elif depth and isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _held_among(item, depth - 1)
 
 
 def load_skills(path: str | os.PathLike[str], /, **needs: object) -> dict[str, Any]:

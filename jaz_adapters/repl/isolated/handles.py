@@ -31,6 +31,10 @@ class Handle(Held):
     def __jaz_fingerprint__(self) -> str:
         return checked(self._way.ask("fingerprint", self), str)  # type: ignore[no-any-return]
 
+    def __jaz_write__(self, inputs: dict[str, object]) -> tuple[str, list[str]]:
+        text, needs = self._way.ask("write_skills", inputs)
+        return checked(text, str), [checked(name, str) for name in needs]
+
     def __repr__(self) -> str:
         return self._summary
 

@@ -35,6 +35,8 @@ class HostDecoder(HistoryDecoder):
         """What a function in this frame holds, to keep the worker alive."""
         self._way = way
         self._handles = 0
+        self.borrowed: list[object] = []
+        """The host's own objects that this frame names."""
         self._loans = way.connection.loans
         self.parts: list[Tree]
         has_exports, *self.parts = checked(frame.body.parse(), list) or [False]
@@ -59,6 +61,7 @@ class HostDecoder(HistoryDecoder):
 
     def read_host(self, number: Tree, method: Tree) -> Any:
         value = self._loans.value(number) if method is None else self._loans.tool(number, method)
+        self.borrowed.append(value)
         return value.original if isinstance(value, Tool) else value
 
     def read_tool(self, number: Tree, method: Tree) -> Tool:
@@ -76,7 +79,7 @@ class HostDecoder(HistoryDecoder):
         if handles == self._handles and (number, hash(repr(state[0]))) in self._loans.sent_states:
             return restore(kind, state)
         fields = state[0]["root"] if getattr(kind, "__pydantic_root_model__", False) else state[0]
-        model = kind.model_validate(fields, by_name=True, by_alias=False)
+        model = kind.model_validate(fields, by_name=True, by_alias=False, from_attributes=False)
         model.model_fields_set.intersection_update(state[1])
         return model
 

@@ -42,6 +42,8 @@ def {station}():
 class Kernel:
     """`execute` runs code in the kernel, and gives the text of its last expression."""
 
+    reaches_outside = True
+
     def __init__(self, execute: Callable[[str], str]) -> None:
         self._execute = execute
         self._station = f"_jaz_{os.urandom(4).hex()}"
@@ -122,7 +124,7 @@ class _KernelWorker:
 def _archive() -> str:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for pattern in ("*.py", "protocol/*.py", "repl/**/*.py"):
+        for pattern in ("*.py", "protocol/*.py", "repl/**/*.py", "skills/*.py"):
             for path in _PACKAGE.glob(pattern):
                 archive.writestr(str(path.relative_to(_PACKAGE.parent)), path.read_bytes())
     return base64.b64encode(packed.getvalue()).decode()

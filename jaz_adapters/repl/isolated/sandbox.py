@@ -44,6 +44,10 @@ class Sandbox(NamedTuple):
     mounts: tuple[Path, ...]
     writable_mounts: tuple[Path, ...]
 
+    @property
+    def reaches_outside(self) -> bool:
+        return bool(self.writable_mounts)
+
     def launch(self) -> Transport:
         if (bwrap := shutil.which("bwrap")) is None:
             raise ConfigurationError(f"bwrap was not found. {_HOW_TO_GET_IT}")

@@ -40,6 +40,10 @@ _MODEL_METHODS = frozenset({"model_dump", "model_dump_json"})
 
 
 class Launcher(Protocol):
+    @property
+    def reaches_outside(self) -> bool:
+        """Whether model code can change anything that outlasts the worker."""
+
     def launch(self) -> Transport: ...
 
     def refusal(self, complaint: str) -> ConfigurationError:
@@ -148,6 +152,8 @@ class Service:
             decoder = HostDecoder(call, way, results)
             what, scope, *values = decoder.read_list(decoder.parts)
             serve: Callable[..., Any] = getattr(self, f"serve_{what}")
+            if what == "model" and not all(hasattr(item, "get_secret_value") for item in decoder.borrowed):
+                raise BoundaryError("A model that holds one of the host's objects cannot be built or dumped here.")
             token = CURRENT.set(self._context(results if what in _DELEGATIONS else None))
             try:
                 with way.door.scope(checked(scope, dict)) if scope else _NO_SCOPE:

@@ -129,6 +129,8 @@ class WorkerSession(Session):
         service = Service(replace(self.way, door=door, context=context))
         assert self._home is not None
         is_child = self._home.results is not None and context.run is not None and context.run.delegated
+        if door.is_journalled and self.repl.launcher.reaches_outside:
+            self._notify("watch_outside")
         encoder = service.way.encoder()
         options = door.is_journalled, is_child, "on_return" in cast(HostDoor, door).hooks.listeners
         body = encoder.body("execute", service.way.session, encoder.encode(code), *options)

@@ -112,6 +112,9 @@ class Worker(Exchange):
     def on_allow_delegation(self, number: int, allowed: bool) -> None:
         self._sessions[number].allow_delegation(allowed)
 
+    def on_watch_outside(self, number: int) -> None:
+        steady.watch_outside()
+
     def on_unbind(self, number: int, names: list[str]) -> None:
         self._sessions[number].unbind(names)
 
@@ -145,8 +148,6 @@ class Worker(Exchange):
         self, door: WorkerDoor, number: int, code: str, is_journalled: bool, is_child: bool, is_checked: bool
     ) -> Outgoing:
         door.is_journalled = is_journalled
-        if is_journalled:
-            steady.watch_outside()
         output, outcome = self._sessions[number].execute(code, door)
         self.wants_snapshot = True
         try:
@@ -169,6 +170,11 @@ class Worker(Exchange):
         from ...fingerprint import fingerprint
 
         return self._value(door, _as_step(door, limits, lambda: fingerprint(value)))
+
+    def do_write_skills(self, door: WorkerDoor, number: int, limits: Any, inputs: dict[str, Any]) -> Outgoing:
+        from ...skills.file import module_text
+
+        return self._value(door, module_text(inputs))
 
     def do_conform(self, door: WorkerDoor, number: int, limits: Any, checker: Any, value: Any) -> Outgoing:
         try:
