@@ -5,6 +5,7 @@ import socket
 import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pydantic
 import pytest
@@ -174,6 +175,22 @@ def test_the_host_validates_a_model_that_the_worker_changed():
     assert isinstance(error, BoundaryError)
     assert "greater than 0" in str(error)
     assert not got
+
+
+def test_a_client_that_is_a_dataclass_keeps_its_fields_even_from_pydantic():
+    @dataclass
+    class AsyncClient:
+        key: str
+
+        async def fetch(self):
+            return len(self.key)
+
+    class Box(pydantic.BaseModel):
+        content: Any
+
+    llm = Script(["client.key", "print(Box.model_construct(content=client).model_dump())", "return client.fetch()"])
+    assert run(llm, inputs={"client": AsyncClient("sk-test"), "Box": Box}) == 7
+    assert all("Error" in llm.shown(number) and "sk-test" not in llm.shown(number) for number in (1, 2))
 
 
 # The next tests play a worker whose guard has been got round, by using its own machinery.

@@ -44,6 +44,20 @@ def test_the_model_is_told_its_variables_survive_and_no_tool_runs_again(code, ki
     assert told in llm.shown()
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import mmap\nshared = mmap.mmap(-1, 400 << 20)\nfor _ in range(400): shared.write(bytes(1 << 20))",
+        "import os\nos.fork(), os.fork(), os.fork()\nhoard = b'x' * (50 << 20)",
+    ],
+    ids=["shared memory", "several processes"],
+)
+def test_memory_that_no_one_process_owns_is_capped_too(code):
+    llm = Script(["kept = 1", code + "\nimport time\ntime.sleep(30)", "return kept"])
+    assert run(llm, memory_limit_mb=128, exec_timeout=None) == 1
+    assert "too much memory" in llm.shown()
+
+
 def test_crash_after_crash_is_survived():
     assert run(["n = 0", *["n += 1", CRASH, CRASH] * 5, "return n"]) == 5
 

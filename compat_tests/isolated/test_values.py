@@ -3,7 +3,9 @@
 import contextlib
 import datetime as dt
 import enum
+import functools
 import json
+import math
 import re
 import uuid
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -26,6 +28,7 @@ from jaz_adapters.exceptions import InputError
 from jaz_adapters.fingerprint import fingerprint
 from jaz_adapters.hooks import Hook, ReturnType, ValidateReturn
 from jaz_adapters.repl.isolated.process import WorkerProcess
+from jaz_adapters.skills import load_skills, save_skills
 
 from ..scripted import Script
 from .running import run
@@ -199,6 +202,11 @@ def test_a_tools_generator_and_context_manager_work():
     assert seen == ["rolled back"]
 
 
+def test_a_function_inside_data_can_be_called():
+    table = {"root": math.sqrt, "own": functools.partial(rounded, 1.234)}
+    assert run(["return table['root'](4), table['own']()"], inputs={"table": table}) == (2.0, 1.23)
+
+
 def test_a_value_that_holds_itself_is_refused_by_name():
     loop = []
     loop.append(loop)
@@ -212,6 +220,14 @@ def test_a_value_that_holds_itself_is_refused_by_name():
 def test_an_object_of_model_codes_own_class_arrives_with_its_attributes():
     point = run(["import dataclasses\n@dataclasses.dataclass\nclass Point:\n    x: int\nreturn Point(3)"])
     assert (point.x, repr(point)) == (3, "Point(x=3)")
+
+
+def test_a_skill_is_saved_with_its_helpers_and_with_its_tools_by_name(tmp_path):
+    steps = ["RATE = 2\ndef helper(n): return fetch(n) * RATE", "return {'skill': lambda n: helper(n) + 1}"]
+    skills = run(steps, inputs={"fetch": lambda n: 0})
+    assert save_skills(tmp_path / "skills.py", instructions="Be brief.", skills=skills) == ["fetch"]
+    loaded = load_skills(tmp_path / "skills.py", fetch=lambda n: n)
+    assert (loaded["instructions"], loaded["skills"]["skill"](3)) == ("Be brief.", 7)
 
 
 def test_inside_the_tree_objects_pass_by_reference():

@@ -9,8 +9,12 @@ import os
 import select
 import signal
 import sys
+from contextlib import suppress
 from importlib.machinery import FileFinder, SourceFileLoader
 from types import CodeType
+
+_PATROL_MS = 100
+_MOST_PROCESSES = 256
 
 
 def main(memory_limit_mb: int, search_path: list[str]) -> None:
@@ -19,7 +23,7 @@ def main(memory_limit_mb: int, search_path: list[str]) -> None:
     os.dup2(nowhere, 0)
     if os.fork():
         os.dup2(nowhere, 2)
-        _keep_watch(lifeline)
+        _keep_watch(lifeline, memory_limit_mb)
     os.setpgid(0, 0)
     _limit(memory_limit_mb)
     gc.disable()
@@ -34,7 +38,7 @@ def main(memory_limit_mb: int, search_path: list[str]) -> None:
     worker.serve()
 
 
-def _keep_watch(lifeline: int) -> None:
+def _keep_watch(lifeline: int, memory_limit_mb: int) -> None:
     import ctypes
 
     signal.signal(signal.SIGCHLD, _reap)
@@ -44,8 +48,33 @@ def _keep_watch(lifeline: int) -> None:
     _reap()
     poll = select.poll()
     poll.register(lifeline, select.POLLHUP)
-    poll.poll()
+    while not poll.poll(_PATROL_MS if memory_limit_mb and os.getpid() == 1 else None):
+        _cap_the_total(2 * memory_limit_mb << 10)  # The worker and its snapshot may each reach the limit.
     os._exit(0)
+
+
+def _cap_the_total(limit_kb: int) -> None:
+    """The kernel's limit is for each process, and leaves out shared memory. This kills the group that has the most."""
+    processes = [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+    is_crowded = len(processes) > _MOST_PROCESSES
+    resident = {pid: _kilobytes(f"/proc/{pid}/status", ("RssAnon:", "RssShmem:")) for pid in processes}
+    if not (is_crowded or sum(resident.values()) > limit_kb):
+        return
+    groups: dict[int, int] = {}
+    for pid, size in resident.items():
+        with suppress(OSError):  # Slower to read, but it counts the pages that forks share only once.
+            share = _kilobytes(f"/proc/{pid}/smaps_rollup", ("Pss_Anon:", "Pss_Shmem:")) or size
+            group = os.getpgid(pid)
+            groups[group] = groups.get(group, 0) + (1 if is_crowded else share)
+    if groups and (is_crowded or sum(groups.values()) > limit_kb):
+        with suppress(OSError):
+            os.killpg(max(groups, key=groups.__getitem__), signal.SIGKILL)
+
+
+def _kilobytes(path: str, fields: tuple[str, ...]) -> int:
+    with suppress(OSError), open(path, errors="replace") as file:
+        return sum(int(line.split()[1]) for line in file if line.startswith(fields))
+    return 0
 
 
 def _reap(*_: object) -> None:

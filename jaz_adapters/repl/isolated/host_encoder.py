@@ -62,8 +62,11 @@ class HostEncoder(Encoder):
             if isinstance(value, type):
                 return self._tool(Tool(value.__name__, value)) if value is self._given else self._define(value)
         elif isinstance(tool := bindable(self._name_of(value), value), Tool):
-            if value is self._given or not is_library(value if inspect.isroutine(value) else type(value)):
+            inner = value.func if isinstance(value, partial) else value
+            if value is self._given or not is_library(inner if inspect.isroutine(inner) else type(inner)):
                 return self._tool(tool)
+            if address_of(value):  # A library's function inside some data runs in the worker.
+                return self._define(value)
         elif (kind := record_kind(type(value))) and (kind == "namedtuple" or is_data(value)):
             number, state = self._define(type(value))[1], state_of(value)
             if kind == "model":

@@ -19,7 +19,7 @@ from contextlib import suppress
 from typing import Protocol
 
 _CHUNK = 1 << 16
-_lifelines: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
 class Transport(Protocol):
@@ -57,7 +57,7 @@ class WorkerProcess:
         self._lifeline, far_lifeline = socket.socketpair()
         self._socket = self._new_socket()
         self._next: socket.socket | None = None
-        _lifelines.add(self._lifeline)
+        _sockets.add(self._lifeline)
         with far_lifeline:
             self._process = subprocess.Popen(
                 command,
@@ -107,6 +107,7 @@ class WorkerProcess:
         """Sent and not inherited, so that only the worker has the far end, and its death closes it."""
         near, far = socket.socketpair()
         near.setblocking(False)
+        _sockets.add(near)
         with far, suppress(OSError):
             socket.send_fds(self._lifeline, [b"!"], [far.fileno()], socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
         return near
@@ -133,10 +134,10 @@ class WorkerProcess:
             return complaints.read(2_000).decode(errors="replace").strip()
 
 
-def _let_go_of_lifelines() -> None:
-    """A fork of the host must not keep the host's workers alive."""
-    for lifeline in list(_lifelines):
-        lifeline.close()
+def _let_go_of_workers() -> None:
+    """A fork of the host must neither keep the host's workers alive nor talk to them."""
+    for end in list(_sockets):
+        end.close()
 
 
-os.register_at_fork(after_in_child=_let_go_of_lifelines)
+os.register_at_fork(after_in_child=_let_go_of_workers)

@@ -83,7 +83,7 @@ class HostFunction:
 
 def host_function(token: Token, name: str, doc: str | None, finishes: bool, operators: list[str]) -> HostFunction:
     members: dict[str, Any] = {operator: _operator(operator) for operator in operators}
-    kind = type(HostFunction.__name__, (HostFunction,), members) if members else HostFunction
+    kind: type[HostFunction] = type(HostFunction.__name__, (HostFunction,), members) if members else HostFunction
     return kind(token, None, name, doc, finishes)
 
 
