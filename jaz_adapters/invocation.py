@@ -11,12 +11,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 from . import hand_over
 from .config import config_with
-from .context import CURRENT, RESERVED_NAMES, Driver, bind_all, using
+from .context import CURRENT, RESERVED_NAMES, Driver, Scope, bind_all, using
 from .door import Door, Query
 from .exceptions import ConfigurationError, JazException, ReplyError
 from .history import History, HistoryEntry
@@ -25,7 +26,7 @@ from .hooks.defaults import limits_for_one_call, limits_for_the_tree
 from .hooks.dispatch import Dispatcher
 from .hooks.events import Call, InvokeEnter, InvokeExit, REPLExecEnter, REPLExecExit, ReturnAttempt
 from .hosts import active_hosts
-from .llm import LLMResponse
+from .llm import BaseLLM, LLMResponse
 from .llm.errors import is_overflow
 from .protocol import Abilities, Reply
 from .repl.base import Continued, Outcome, Raised, Returned, Session, StepResult, TailCall
@@ -163,6 +164,29 @@ class Invocation:
         """A model call that the host makes for itself, so that budgets and tracers see it too."""
         self._door.begin_step(self._iteration)
         return Query(self._door, transcript or self.view.transcript, purpose)
+
+    def use_model(self, llm: BaseLLM, for_children: BaseLLM) -> None:
+        """Change the models between two steps."""
+        door, overrides = self._door, {**self._context.overrides, "llm": for_children}
+        self._llm, self.config = llm, replace(self.config, llm=llm)
+        self._call = door.call = replace(door.call, llm=llm, config=self.config)
+        self._context = self._context._replace(overrides=overrides)
+        door.context = door.context._replace(overrides=overrides)
+        self.view.use_model(llm)
+
+    def change_scope(self, added: Mapping[str, object], removed: Iterable[str]) -> None:
+        """Change what is in scope between two steps, for this invoke and all that it starts from now on."""
+        added, removed = bind_all(added), set(removed)
+
+        def changed(scope: Scope) -> Scope:
+            return Scope({name: value for name, value in scope.values.items() if name not in removed} | added)
+
+        self._context = self._context._replace(scope=changed(self._context.scope))
+        self._door.context = self._door.context._replace(scope=self._context.scope)
+        if pending := self._tail_call:
+            self._tail_call = pending._replace(context=pending.context._replace(scope=changed(pending.context.scope)))
+        self.session.unbind(removed)
+        self.session.bind(added)
 
     def parse(self, response: LLMResponse) -> Reply:
         if response.truncated:

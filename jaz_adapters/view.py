@@ -45,6 +45,10 @@ class View:
         self._last_step = "", ""
         self._repeats = 0
 
+    def use_model(self, llm: BaseLLM) -> None:
+        before, self._llm, self.window = self.window, llm, Window(llm)
+        self.window.watch, self.window.fixed_size = before.watch, before.fixed_size
+
     def show(self, briefing: Briefing, *, is_first: bool = False) -> None:
         self._briefing = briefing
         window, protocol, abilities = self.window, self._protocol, briefing.abilities
