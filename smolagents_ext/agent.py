@@ -23,7 +23,7 @@ from jaz_adapters.llm import BaseLLM
 from jaz_adapters.text import cut_middle
 
 from . import results, running, saving
-from .chat import Chat, entries_of
+from .chat import Chat, steps_of
 from .executor import JazExecutor, executor_of
 from .llm import model_of
 from .metered import MeteredModel
@@ -108,7 +108,11 @@ class JazAgent(CodeAgent):
     @property
     def history(self) -> History:
         """Every step of the conversation, whatever has been pruned from memory or has left the window."""
-        return self.jaz.history
+        work = self.jaz
+        is_at_rest = not work.seat.is_taken and (work.turn is None or work.is_by_hand)
+        if is_at_rest and not work.chat.is_in(self.memory):
+            work.follow_memory(self.memory)
+        return work.history
 
     @history.setter
     def history(self, entries: Sequence[HistoryEntry]) -> None:
@@ -116,7 +120,7 @@ class JazAgent(CodeAgent):
             raise ConfigurationError(f"history takes a History or a list of its entries, not {type(entries).__name__}.")
         self.jaz.end_turn_by_hand()
         self.memory.steps, self.jaz.chat = [], Chat(self.memory)
-        self.jaz.remember(self.memory, entries)
+        self.jaz.remember(self.memory, entries, steps_of(entries))
         self.jaz.chat.was_handed_over = True
 
     def save_history(self, path: str | Path) -> None:
@@ -228,7 +232,7 @@ class JazAgent(CodeAgent):
 def take_over(agent: JazAgent, *, has_max_steps: bool = False) -> None:
     """Finish what `CodeAgent.__init__` has begun."""
     agent.jaz = Work(agent.memory, has_max_steps=has_max_steps)
-    agent.jaz.chat.add(entries_of(agent.memory.steps))
+    agent.jaz.follow_memory(agent.memory)
     agent.memory.system_prompt.system_prompt = agent.system_prompt
 
 
@@ -250,6 +254,7 @@ def _aside(agent: JazAgent, purpose: str, task: str) -> tuple[Any, str]:
     """For a call with a prompt of smolagents' own: the agent with a metered model, and as much of the task as fits."""
     if agent.jaz.turn is None:
         return agent.as_code_agent(), task
+    agent.jaz.turn.catch_up()
     invocation, twin = agent.jaz.turn.invocation, copy.copy(agent)
     model = model_of(invocation.config.llm)
     twin.model = MeteredModel(model, invocation, purpose, is_aside=True)  # type: ignore[assignment]

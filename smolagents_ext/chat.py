@@ -32,6 +32,11 @@ class Chat:
         """Its size and its reported tokens, which tell the next run how many tokens a byte takes."""
         self.usage_is_known = True
         self.was_handed_over = False
+        self.last_steps: list[Any] = []
+        """The end of the memory as the agent left it. Pruning keeps that, and another conversation lacks it."""
+
+    def is_in(self, memory: AgentMemory) -> bool:
+        return not self.last_steps or any(step is last for step in reversed(memory.steps) for last in self.last_steps)
 
     def add(self, entries: Sequence[HistoryEntry], in_view: int | None = None) -> None:
         """`in_view` is how many of the latest entries are in the window, where a hand-over has changed that."""

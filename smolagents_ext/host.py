@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+
 from smolagents import Model, MultiStepAgent
 from smolagents.tools import BaseTool
 
@@ -10,7 +12,7 @@ from jaz_adapters.llm import BaseLLM
 from jaz_adapters.tools import Tool
 
 from .llm import llm_of
-from .team import member_as_tool
+from .team import CALL_THE_MODEL, Member, member_as_tool
 from .tools import as_tool
 
 
@@ -21,4 +23,6 @@ class SmolagentsHost(Host):
     def as_tool(self, name: str, value: object) -> Tool | None:
         if isinstance(value, MultiStepAgent):
             return member_as_tool(name, value)
+        if inspect.ismethod(value) and isinstance(value.__self__, MultiStepAgent) and value.__name__ in CALL_THE_MODEL:
+            return Tool(name, getattr(Member(value.__self__), value.__name__), original=value)
         return as_tool(name, value) if isinstance(value, BaseTool) else None

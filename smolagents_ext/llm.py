@@ -16,6 +16,9 @@ from jaz_adapters.llm import BaseLLM, LLMResponse, Message
 from jaz_adapters.llm.base import is_cut_off
 from jaz_adapters.transcript import Transcript, message
 
+NO_STOP = "<|end_of_reply|>"
+"""A stop string that cuts nothing. CodeAgent always gives some, and custom models count on that."""
+
 _REPLY_LIMITS = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 _RUN_IN_PROCESS = ("TransformersModel", "VLLMModel", "MLXModel")
 
@@ -45,15 +48,15 @@ class SmolLLM(BaseLLM):
             _learned_windows[self.source] = tokens
 
     def complete(self, messages: list[Message]) -> LLMResponse:
-        return self.response(self.source.generate(chat_messages(messages)))
+        return self.response(self.source.generate(chat_messages(messages), stop_sequences=[NO_STOP]))
 
     def response(self, reply: ChatMessage) -> LLMResponse:
-        if isinstance(reply.raw, LLMResponse):
-            return reply.raw
-        usage, raw_usage = reply.token_usage, _field(reply.raw, "usage")
+        if isinstance(raw := _field(reply, "raw"), LLMResponse):
+            return raw
+        usage, raw_usage = reply.token_usage, _field(raw, "usage")
         # A stream that reports no usage adds up to zero tokens.
-        counted = usage is not None and usage.total_tokens > 0
-        cost = _field(reply.raw, "_hidden_params", "response_cost") or _field(raw_usage, "cost")
+        counted = usage is not None and usage.input_tokens + usage.output_tokens > 0
+        cost = _field(raw, "_hidden_params", "response_cost") or _field(raw_usage, "cost")
         cached = _field(raw_usage, "prompt_tokens_details", "cached_tokens")
         return LLMResponse(
             None if reply.content is None else text_of(reply),
@@ -66,9 +69,9 @@ class SmolLLM(BaseLLM):
 
     def _was_cut_off(self, reply: ChatMessage) -> bool:
         """Streams and local models give no reason for ending, so there the count of tokens has to tell."""
-        choices = _field(reply.raw, "choices")
+        choices = _field(reply, "raw", "choices")
         first = choices[0] if isinstance(choices, list) and choices else None
-        if reason := _field(first, "finish_reason") or _field(reply.raw, "stopReason"):
+        if reason := _field(first, "finish_reason") or _field(reply, "raw", "stopReason"):
             return is_cut_off(reason)
         limits = (_field(self.source, "kwargs", name) for name in _REPLY_LIMITS)
         limit = next((limit for limit in limits if isinstance(limit, int)), None)

@@ -78,10 +78,10 @@ class MeteredModel:
 
     def _response(self, reply: ChatMessage) -> LLMResponse:
         response = self._llm.response(reply)
-        if not reply.tool_calls:
+        if not (made := getattr(reply, "tool_calls", None)):
             return response
         # In the form that smolagents reads back from text, so that a recorded call can be replayed.
-        calls = [{"name": call.function.name, "arguments": call.function.arguments} for call in reply.tool_calls]
+        calls = [{"name": call.function.name, "arguments": call.function.arguments} for call in made]
         return replace(response, content="\n".join(json.dumps(call, default=str) for call in calls))
 
 

@@ -20,6 +20,7 @@ from jaz_adapters.protocol.preview import describe, is_callable_input
 
 from .executor import JazExecutor
 from .internals import is_structured
+from .llm import NO_STOP
 from .tools import as_tool
 
 PLACEHOLDER = "[[jaz_prompt]]"
@@ -79,9 +80,9 @@ class AgentProtocol(CodeOnlyProtocol):
         return f"{rendered}\n\n{self._usual_part}"
 
     @property
-    def stop_sequences(self) -> list[str] | None:
+    def stop_sequences(self) -> list[str]:
         """smolagents' prompt teaches a model to invent the observation. Its own stop strings would cut real code."""
-        return None if self.is_short or self.is_structured else [f"{self.code_tags[1]}\nObservation:"]
+        return [NO_STOP if self.is_short or self.is_structured else f"{self.code_tags[1]}\nObservation:"]
 
     def system_prompt(self, abilities: Abilities, scope: Mapping[str, object]) -> str:
         part = self._part(abilities, scope)

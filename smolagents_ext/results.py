@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 import time
 from contextlib import suppress
 from typing import Any
@@ -12,7 +13,10 @@ from smolagents.memory import ActionStep
 from smolagents.utils import AgentMaxStepsError, make_json_serializable
 
 from jaz_adapters.protocol.preview import PREVIEW_ROOM, brief
-from jaz_adapters.tools import is_model_code
+from jaz_adapters.tools import StandIn, is_model_code, original
+
+_CONTAINERS = (list, tuple, set, frozenset, dict)
+_DEEPEST = 50
 
 
 class Unprintable:
@@ -33,6 +37,26 @@ def printable(answer: object) -> object:
             format(answer)
             return answer
     return Unprintable(answer)
+
+
+def with_originals(answer: Any) -> Any:
+    """The answer with the user's own functions in the place of their stand-ins. What holds none is not copied."""
+    seen: dict[int, Any] = {}
+
+    def restored(value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind not in _CONTAINERS or depth > _DEEPEST:
+            return original(value)
+        if id(value) not in seen:
+            seen[id(value)] = value
+            parts = [*value, *value.values()] if kind is dict else list(value)
+            if any(held in _CONTAINERS or issubclass(held, StandIn) for held in set(map(type, parts))):
+                new = [restored(part, depth + 1) for part in parts]
+                if any(map(operator.is_not, parts, new)):
+                    seen[id(value)] = kind(zip(new, new[len(value) :], strict=False) if kind is dict else new)
+        return seen[id(value)]
+
+    return restored(answer, 0)
 
 
 def unwrapped(answer: object) -> Any:

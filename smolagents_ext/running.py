@@ -19,15 +19,14 @@ from jaz_adapters import History, HistoryEntry
 from jaz_adapters.request import Request
 
 from .branch import count_tokens
-from .chat import Chat, entries_of, steps_of
-from .executor import executor_of
+from .chat import Chat, entries_of
 from .inputs import described, images_among, run_inputs
 from .internals import fork, instrumented
 from .llm import model_of
 from .results import unwrapped
 from .sharing import Seat
 from .step import take_step
-from .tree import Tree, Turn
+from .tree import Tree, Turn, configured_executor
 
 if TYPE_CHECKING:
     from .agent import JazAgent
@@ -71,10 +70,23 @@ class Work:
         turn = self.turn
         return self.chat.history + turn.invocation.log if turn else self.chat.history.copy()
 
-    def remember(self, memory: AgentMemory, entries: Sequence[HistoryEntry]) -> None:
+    def remember(self, memory: AgentMemory, entries: Sequence[HistoryEntry], steps: Sequence[Any]) -> None:
         """Add steps that were taken elsewhere to the conversation."""
-        memory.steps += steps_of(entries)
+        memory.steps += steps
         self.chat.add(entries)
+        if steps:
+            self.chat.last_steps = memory.steps[-1:]
+
+    def follow_memory(self, memory: AgentMemory, *, but_for: TaskStep | None = None) -> None:
+        """If the user has put another conversation in the memory, nothing of the last one may show in it."""
+        if not self.chat.is_in(memory):
+            self.end_turn_by_hand()
+            self.chat = Chat(memory)
+        if self.chat.history or self.turn is not None:
+            return
+        if entries := entries_of(step for step in memory.steps if step is not but_for):
+            self.chat.add(entries)
+            self.chat.last_steps = memory.steps[-1:]
 
     def close_turn(self, error: BaseException | None = None) -> None:
         turn, self.turn, self.is_by_hand = self.turn, None, False
@@ -101,9 +113,10 @@ def start(agent: JazAgent, asked: Asked, called: JazAgent) -> Any:
     reset = asked.reset and not work.chat.was_handed_over
     if reset:
         work.chat = Chat(agent.memory)
-    elif not work.chat.history:
-        work.chat.add(entries_of(agent.memory.steps))
+    else:
+        work.follow_memory(agent.memory)
     work.chat.was_handed_over, work.asked = False, asked
+    configured_executor(agent)
     agent.state.update(asked.additional_args)
     task = described(asked.task, asked.additional_args)
     return agent.as_code_agent().run(
@@ -112,14 +125,22 @@ def start(agent: JazAgent, asked: Asked, called: JazAgent) -> Any:
 
 
 def stream(called: JazAgent, asked: Asked) -> Events:
+    """The last events come once the agent is free, because a consumer that has its answer may never ask for more."""
+    last = []
     with called.jaz.seat.taken(called, forked, reset=asked.reset) as agent:
         events = start(agent, asked, called)
         own = agent.jaz.events
         try:
-            yield from events
+            for event in events:
+                if isinstance(event, FinalAnswerStep) or (isinstance(event, ActionStep) and event.is_final_answer):
+                    last.append(event)
+                else:
+                    yield event
         finally:
+            events.close()
             if own is not None:
                 own.close()  # A tracer's wrapper does not pass `close` on.
+    yield from last
 
 
 def root_events(agent: JazAgent, task: str, max_steps: int, images: list[Any] | None) -> Events:
@@ -134,14 +155,16 @@ def root_events(agent: JazAgent, task: str, max_steps: int, images: list[Any] | 
         if error is turn.tree.interruption:
             raise AgentError("Agent interrupted.", agent.logger) from None
         raise
+    finally:
+        turn.chat.last_steps = agent.memory.steps[-1:]
 
 
-def _open_turn(agent: JazAgent, asked: Asked, max_steps: int) -> Turn:
+def _open_turn(agent: JazAgent, asked: Asked, max_steps: int, *, is_resumed: bool = False) -> Turn:
     chat = agent.jaz.chat
     tree = Tree(agent, run_child, max_steps, streams=asked.streams, images=asked.images or ())
     request = tree.request((), run_inputs(asked.task, asked.additional_args, asked.images, chat), is_run=True)
     chat.transcript.memory = agent.memory
-    turn = Turn(tree, agent, request, chat, prompt=str(asked.task))
+    turn = Turn(tree, agent, request, chat, prompt="" if is_resumed else str(asked.task))
     turn.open()
     agent.jaz.turn = turn
     return turn
@@ -210,12 +233,19 @@ def _step_by_hand(agent: JazAgent, step: ActionStep) -> Events:
     task = next((known for known in reversed(agent.memory.steps) if isinstance(known, TaskStep)), None)
     if task is not None and task is not work.task_by_hand:
         work.end_turn_by_hand()
+    work.follow_memory(agent.memory, but_for=task)
+    is_resumed = work.turn is not None
+    if work.turn is not None and work.turn.tree.is_out_of_date:
+        work.end_turn_by_hand()  # A hook must see an invoke from its start, so the task goes on in a new one.
     if turn := work.turn:
         turn.invocation.session.start()
     else:
+        executor = configured_executor(agent)
         agent.memory.system_prompt.system_prompt = agent.system_prompt
-        executor_of(agent).send_variables(agent.state)
-        turn = _open_turn(agent, Asked(task.task, images=task.task_images) if task else Asked(""), agent.max_steps)
+        if not is_resumed:
+            executor.send_variables(agent.state)
+        asked = Asked(task.task, images=task.task_images) if task else Asked("")
+        turn = _open_turn(agent, asked, agent.max_steps, is_resumed=is_resumed)
         work.is_by_hand, work.task_by_hand = True, task
     try:
         yield from instrumented(agent, partial(take_step, agent, turn))(step)
@@ -223,6 +253,7 @@ def _step_by_hand(agent: JazAgent, step: ActionStep) -> Events:
         step.error = error  # So that the model is told, if the user's loop carries on.
         raise
     finally:
+        turn.chat.last_steps = [*agent.memory.steps[-1:], step] if agent.memory.steps else []
         if turn.invocation.finished or turn.invocation.run.error:
             work.close_turn(turn.invocation.run.error)
         else:

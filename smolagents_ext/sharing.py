@@ -22,13 +22,15 @@ class Interruptible(Protocol):
 class Seat:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._is_taken = False
+        self.is_taken = False
         self._kept_for: int | None = None
         self._others: list[Interruptible] = []
         # From before the present run, so that a fork sees nothing of its caller's.
         self._variables: dict[str, Any] = {}
         self._history = History()
+        self._steps: list[Any] = []
         self._late = History()
+        self._late_steps: list[Any] = []
         """Turns that forks added to the conversation, waiting for the agent to be free."""
 
     @contextmanager
@@ -39,35 +41,40 @@ class Seat:
             return
         executor = executor_of(agent)
         with self._lock:
-            was_taken, self._is_taken = self._is_taken, True
-            if not was_taken:
-                self._variables, self._history = executor.sent | agent.state, agent.history
+            if not (was_taken := self.is_taken):
+                self._variables, self._history = executor.users_variables() | agent.state, agent.history
+                self.is_taken, self._steps = True, list(agent.memory.steps)
             variables, history = dict(self._variables), self._history + self._late
+            # The prompt is written from steps, never from the history, which keeps what callbacks have taken out.
+            steps = self._steps + self._late_steps if was_taken else []
         if was_taken:
             twin = fork(agent)
             twin.state, twin.python_executor = variables, executor.on(executor.root_repl.open())
             if not reset:
-                twin.history = history
+                twin.jaz.remember(twin.memory, history, steps)
             try:
                 with self.interruptible(twin):
                     yield twin
             finally:
                 if not reset:
-                    self._add_turn(agent, twin.history[len(history) :])
+                    known = set(map(id, steps))
+                    added = [step for step in twin.memory.steps if id(step) not in known]
+                    self._add_turn(agent, twin.jaz.history[len(history) :], added)
             return
         try:
             yield agent
         finally:
             with self._lock:
-                agent.jaz.remember(agent.memory, self._late)
-                self._is_taken, self._variables, self._late = False, {}, History()
+                agent.jaz.remember(agent.memory, self._late, self._late_steps)
+                self.is_taken, self._variables, self._steps = False, {}, []
+                self._late, self._late_steps = History(), []
 
-    def _add_turn(self, agent: JazAgent, entries: History) -> None:
+    def _add_turn(self, agent: JazAgent, entries: History, steps: list[Any]) -> None:
         with self._lock:
-            if self._is_taken:
-                self._late = self._late + entries
+            if self.is_taken:
+                self._late, self._late_steps = self._late + entries, self._late_steps + steps
             else:
-                agent.jaz.remember(agent.memory, entries)
+                agent.jaz.remember(agent.memory, entries, steps)
 
     @contextmanager
     def kept_for_this_thread(self) -> Iterator[None]:

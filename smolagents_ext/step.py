@@ -25,13 +25,15 @@ from jaz_adapters.invocation import FinishedStep
 from jaz_adapters.llm import LLMResponse
 from jaz_adapters.protocol import Reply
 from jaz_adapters.repl import Continued, Returned
+from jaz_adapters.repl.base import TailCall
 from jaz_adapters.repl.report import one_line
 from jaz_adapters.run import is_fatal
+from jaz_adapters.syntax import parse
 
 from .chat import shown_answer
 from .llm import SmolLLM, chat_messages, model_of, reply_of
-from .results import printable
-from .transcript import IN_OBSERVATIONS, SentMessages
+from .results import printable, with_originals
+from .transcript import SentMessages, note_told_error
 
 if TYPE_CHECKING:
     from .agent import JazAgent
@@ -45,6 +47,7 @@ _ANSWER_SHARE = 0.1
 def take_step(agent: JazAgent, turn: Turn, memory_step: ActionStep) -> Generator[Any, None, None]:
     invocation, step = turn.invocation, memory_step
     invocation.finished, invocation.result = False, None  # A final-answer check may have refused the last one.
+    turn.catch_up()
     response = yield from _ask(agent, turn, step)
     reply = invocation.parse(response)
     if reply.code:
@@ -68,13 +71,15 @@ def take_step(agent: JazAgent, turn: Turn, memory_step: ActionStep) -> Generator
     if step.error is not None:
         raise step.error
     if isinstance(outcome, Returned):
-        step.action_output = outcome.value
+        step.action_output = invocation.result = with_originals(outcome.value) if turn.is_run else outcome.value
         shown = shown_answer(outcome.value, invocation.view.window.room(_ANSWER_SHARE))
         printed = invocation.log[-1].repl_output.strip()
         step.observations = f"{(step.observations or '').rstrip() if printed else ''}\nReturned: {shown}".lstrip()
         # smolagents prints and wraps what it is given, and a child's value goes to its parent by another way.
-        yield ActionOutput(printable(outcome.value) if turn.is_run else shown, is_final_answer=True)
+        yield ActionOutput(printable(step.action_output) if turn.is_run else shown, is_final_answer=True)
     else:
+        if turn.is_run and isinstance(outcome, TailCall):
+            turn.before_tail_call(step, outcome.request)
         step.action_output = outcome.echoed if isinstance(outcome, Continued) else None
         yield ActionOutput(step.action_output, is_final_answer=False)
 
@@ -87,7 +92,7 @@ def _ask(agent: JazAgent, turn: Turn, step: ActionStep) -> Generator[Any, None, 
         from_model: Exception | None = None
         try:
             with invocation.query() as query:
-                agent.python_executor.follow(invocation.session)
+                agent.python_executor.follow(invocation.session, is_run=turn.is_run)
                 try:
                     yield from _generate(agent, turn, step, query)
                 except Exception as error:
@@ -183,7 +188,7 @@ def _as_smolagents_runs_it(agent: JazAgent, code: str) -> str:
     if not re.search(r"\bfinal_answer\s*=", code) and not any(name in code for name in agent.managed_agents):
         return code
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        tree = ast.parse(code)
+        tree = parse(code)
         if any(getattr(n, "id", "") == "final_answer" and isinstance(n.ctx, ast.Store) for n in ast.walk(tree)):  # type: ignore[attr-defined]
             return str(fix_final_answer_code(code))
         match tree.body[-1:]:
@@ -205,7 +210,7 @@ def _record(agent: JazAgent, turn: Turn, step: ActionStep, error: BaseException 
     # In smolagents' own words, which applications match on.
     where = "".join(f" at line '{line}'" for line in _FAILED_LINE.findall(observation)[-1:])
     step.error = AgentExecutionError(f"Code execution failed{where} due to: {one_line(error)}", agent.logger)
-    setattr(step.error, IN_OBSERVATIONS, True)
+    note_told_error(step, one_line(error))
     if isinstance(error, ForbiddenImportError):
         agent.logger.log(Text(_IMPORT_ADVICE, style="bold red"))
 

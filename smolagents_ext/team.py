@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
+from functools import partial, wraps
+from operator import methodcaller
 from typing import Any
 
 from smolagents import LocalPythonExecutor, MultiStepAgent
@@ -28,6 +30,8 @@ from .internals import copy_callbacks, fork
 from .llm import llm_of
 from .metered import MeteredModel
 
+CALL_THE_MODEL = ("run", "step", "provide_final_answer")
+
 _SIGNATURE = "(task: str, *, additional_args: dict | None = None) -> str"
 _HOW_TO_CALL = "This is another agent. Say in `task` all that it must know, and pass it data in `additional_args`."
 _SWAPPED = ("model", "managed_agents", "step_callbacks")
@@ -45,14 +49,20 @@ class Member:
         self._context = context
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._agent, name)
+        value = getattr(self._agent, name)
+        return wraps(value)(partial(self._call, name)) if name in CALL_THE_MODEL else value
 
     def __call__(self, task: str, **options: Any) -> Any:
+        return self._call("__call__", task, **options)
+
+    def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         agent, context = self._agent, (self._context or copy_context()).copy()
+        call = methodcaller(method, *args, **kwargs)
         # A JazAgent joins the tree by itself, and an agent of no known kind cannot.
         if hasattr(agent, "jaz") or not isinstance(agent, MultiStepAgent):
-            return context.run(agent, task, **options)
-        return context.run(_call_stock_agent, agent, task, options)
+            return context.run(_to_its_end, call, agent)
+        task = args[0] if args and isinstance(args[0], str) else kwargs.get("task", agent.task)
+        return context.run(_call_stock_agent, agent, task, call)
 
 
 class _Entry(Hook):
@@ -69,7 +79,13 @@ def member_as_tool(name: str, agent: Any) -> Tool:
     return Tool(name, Member(agent), original=agent, signature=_SIGNATURE, doc=doc)
 
 
-def _call_stock_agent(agent: MultiStepAgent, task: str, options: dict[str, Any]) -> Any:
+def _to_its_end(call: Callable[[Any], Any], agent: Any) -> Any:
+    """A stream would run after the call had left the tree."""
+    result = call(agent)
+    return iter(list(result)) if isinstance(result, Generator) else result
+
+
+def _call_stock_agent(agent: MultiStepAgent, task: object, call: Callable[[Any], Any]) -> Any:
     context = current()._replace(scope=Scope({}), defaults=None)
     with _borrowed(agent, context.run or Run()) as worker:
         branch, entry = Branch(worker, context), _Entry()
@@ -82,7 +98,7 @@ def _call_stock_agent(agent: MultiStepAgent, task: str, options: dict[str, Any])
             worker.step_callbacks = copy_callbacks(worker, worker.monitor)
             worker.step_callbacks.register(MemoryStep, branch.report)
             try:
-                invocation.result = inside.copy().run(worker, task, **options)
+                invocation.result = inside.copy().run(_to_its_end, call, worker)
             except Exception:
                 invocation.run.check()  # smolagents wraps or swallows a spent budget.
                 raise

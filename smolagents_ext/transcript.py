@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 from weakref import WeakValueDictionary
 
 from smolagents import AgentMemory, ChatMessage
@@ -21,9 +21,10 @@ from jaz_adapters.text import size_of
 from jaz_adapters.transcript import Transcript, message
 
 from .llm import chat_message, from_chat_message
+from .repl import TRACEBACK
 
-IN_OBSERVATIONS = "in_observations"
-"""The attribute that marks a step's error as one that its observations already tell."""
+_TOLD = "jaz_told_error"
+_AFTER_A_TAIL_CALL = "That invoke had variables of its own. Only the end of its work follows."
 
 # What an image is taken to cost, in bytes of text, until the provider has reported a count.
 _IMAGE_SIZE = 3_000
@@ -73,6 +74,22 @@ class _Shown:
         self.openings: dict[str, str] = {}
 
 
+class _Told(NamedTuple):
+    """How a step's observations told its error, before any callback ran."""
+
+    kind: str
+    report: str
+    message: str
+
+
+class _Bookmark(NamedTuple):
+    start: int
+    head: _Shown
+    shown: dict[int, _Shown]
+    dropped: WeakValueDictionary[int, MemoryStep]
+    caller: MemoryStep
+
+
 class MemoryTranscript(Transcript):
     def __init__(self, memory: AgentMemory) -> None:
         super().__init__()
@@ -88,7 +105,9 @@ class MemoryTranscript(Transcript):
         self._contents: list[object] | None = None
         self._task_images: Sequence[Any] = ()
         self._dropped: WeakValueDictionary[int, MemoryStep] = WeakValueDictionary()
+        self._hidden: WeakValueDictionary[int, MemoryStep] = WeakValueDictionary()
         self._start = 0
+        self._bookmark: _Bookmark | None = None
 
     def open(self, system: str, opening: str) -> None:
         self._set_system(system, is_new_run=True)
@@ -107,7 +126,7 @@ class MemoryTranscript(Transcript):
 
     def restart(self, system: str, opening: str, recent: Sequence[tuple[str, str]]) -> None:
         self._set_system(system, is_new_run=False)
-        steps = self._steps_in_view()
+        steps = self._steps_since_restart()
         if steps and isinstance(steps[-1], PlanningStep):  # It was made for the step that comes next.
             steps.pop()
         self._dropped.update((id(step), step) for step in steps)
@@ -116,6 +135,21 @@ class MemoryTranscript(Transcript):
         self._head, self._contents = _Shown(None, head), None
         self.refresh()
         self.is_fresh = True
+
+    def bookmark(self, caller: MemoryStep) -> None:
+        """Keep what is in view, before the tail call that this step has made replaces it."""
+        self._bookmark = _Bookmark(self._start, self._head, dict(self._shown), self._dropped.copy(), caller)
+
+    def return_to_bookmark(self) -> None:
+        """Bring that back, followed by the callee's last step."""
+        mark, self._bookmark = self._bookmark, None
+        if mark is None or mark.head is self._head:
+            return
+        self._start, self._head, self._shown, self._dropped, caller = mark
+        self._shown[id(caller)], self._contents = _Shown(caller), None
+        self._shown[id(caller)].notes.append(message("user", _AFTER_A_TAIL_CALL))
+        callees = [step for step in self._steps_in_view() if id(step) not in self._shown]
+        self._hidden.update((id(step), step) for step in callees[:-1] if not isinstance(step, TaskStep))
 
     def add_step(self, reply: str, observation: str) -> None:
         """It comes into view once smolagents has put it in memory, and the callbacks have had their say."""
@@ -134,8 +168,8 @@ class MemoryTranscript(Transcript):
         """Catch up with the memory."""
         steps, before = self._steps_in_view(), self._contents
         contents = [
-            (id(step), step.model_output, step.observations, step.error)
-            if type(step) is ActionStep and not step.observations_images
+            (id(step), step.model_output, step.observations)
+            if type(step) is ActionStep and not step.observations_images and step.error is None
             else _content(step)
             for step in steps
         ]
@@ -172,6 +206,10 @@ class MemoryTranscript(Transcript):
             self._core_system, self.memory.system_prompt = system, SystemPromptStep(system)
 
     def _steps_in_view(self) -> list[Any]:
+        steps, hidden = self._steps_since_restart(), self._hidden
+        return [step for step in steps if id(step) not in hidden] if hidden else steps
+
+    def _steps_since_restart(self) -> list[Any]:
         steps, start = self.memory.steps, self._start
         if start and (start > len(steps) or id(steps[start - 1]) not in self._dropped):
             start = self._start = max((at for at, step in enumerate(steps, 1) if id(step) in self._dropped), default=0)
@@ -191,20 +229,47 @@ class MemoryTranscript(Transcript):
         return messages
 
 
+def note_told_error(step: ActionStep, line: str) -> None:
+    """Mark that the step's observations end with a report of its error, of which `line` is the gist."""
+    text, kind = step.observations or "", line.partition(":")[0]
+    start = text.find(TRACEBACK) if TRACEBACK in text else text.rfind(kind)
+    setattr(step, _TOLD, _Told(kind, text[start:].rstrip() if start >= 0 else "", str(step.error)))
+
+
 def observation_of(step: ActionStep) -> str:
-    text, error = step.observations or "", step.error
-    if error is None or (text and getattr(error, IN_OBSERVATIONS, False)):
+    """The error is told once. If a callback has changed or cleared it, the traceback gives way to its version."""
+    text, error, told = step.observations or "", step.error, getattr(step, _TOLD, None)
+    said = None if error is None else str(error)
+    if told is not None:
+        if said == told.message:
+            said = str(getattr(error, "message", said))
+        if said != told.message:
+            text = text.replace(told.report, "").rstrip()
+        elif told.kind in text:
+            return text
+    if said is None:
         return text or "(no output)"
-    return f"{text}\n{'' if isinstance(error, AgentParsingError) else 'Error: '}{error}".lstrip()
+    return f"{text}\n{'' if isinstance(error, AgentParsingError) else 'Error: '}{said}".lstrip()
 
 
 def _is_plain_action(step: object) -> bool:
     return type(step) is ActionStep and isinstance(step.model_output, str)
 
 
+def _error_of(step: ActionStep) -> tuple[object, ...]:
+    error = step.error
+    return (error, getattr(error, "args", None), getattr(error, "message", None))
+
+
 def _content(step: Any) -> object:
     if type(step) is ActionStep:
-        return id(step), step.model_output, step.observations, step.error, *map(id, step.observations_images or ())
+        return (
+            id(step),
+            step.model_output,
+            step.observations,
+            *_error_of(step),
+            *map(id, step.observations_images or ()),
+        )
     if type(step) is TaskStep:
         return id(step), step.task, *map(id, step.task_images or ())
     return id(step), step.plan if type(step) is PlanningStep else step.to_messages()

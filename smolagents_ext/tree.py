@@ -9,7 +9,9 @@ from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from smolagents import FinalAnswerTool
+from smolagents import FinalAnswerTool, MultiStepAgent
+from smolagents.memory import ActionStep
+from smolagents.tools import BaseTool
 
 from jaz_adapters import ConfigOverride, History, HistoryEntry, get_config
 from jaz_adapters.context import Scope, bind_all, current, using
@@ -20,11 +22,11 @@ from jaz_adapters.hooks.events import InvokeEnter, REPLExecExit
 from jaz_adapters.invocation import Invocation
 from jaz_adapters.request import Request, make_request
 from jaz_adapters.text import plural
-from jaz_adapters.tools import Tool
+from jaz_adapters.tools import Tool, bindable
 
 from .branch import Branch, branch_of
 from .chat import Chat, with_answer
-from .executor import executor_of
+from .executor import JazExecutor, changes, executor_of
 from .llm import llm_of
 from .prompt import AgentProtocol
 from .relay import ABANDONED, Relay
@@ -61,6 +63,20 @@ def tools_in_scope(agent: JazAgent) -> dict[str, Tool]:
     return tools | {name: member_as_tool(name, member) for name, member in agent.managed_agents.items()}
 
 
+def configured_executor(agent: JazAgent) -> JazExecutor:
+    """The executor, on the REPL that is configured here and now. The system prompt describes that REPL."""
+    executor = executor_of(agent)
+    overrides = [hook.changes for hook in agent.hooks if isinstance(hook, ConfigOverride) and "repl" in hook.changes]
+    executor.use(overrides[-1]["repl"] if overrides else get_config().repl)
+    return executor
+
+
+def _offered(agent: JazAgent, executor: JazExecutor) -> dict[str, Any]:
+    """The agent's tools, as `send_tools` has amended them."""
+    own = agent.tools | agent.managed_agents
+    return {name: tool for name, tool in own.items() if name not in executor.withheld} | executor.static_tools
+
+
 class Tree:
     """What a root and its children share. It reads the ambient hooks and scope where it is made."""
 
@@ -77,17 +93,14 @@ class Tree:
         self.max_steps = max_steps
         self.images = images
         self.relay = Relay() if streams else None
-        self.executor = executor_of(agent)
-        overrides = [
-            hook.changes for hook in agent.hooks if isinstance(hook, ConfigOverride) and "repl" in hook.changes
-        ]
-        self.executor.use(overrides[-1]["repl"] if overrides else get_config().repl)
+        self.executor = configured_executor(agent)
         self.tools = {name: self.executor.placed(tool) for name, tool in tools_in_scope(agent).items()}
         self.protocol = AgentProtocol(agent, self.tools, self.executor)
         self.root: Turn | None = None
         self.interruption = RunCancelledError("Agent interrupted.")
         self._run_child = run_child
         self._context = current()
+        self._hooks = list(agent.hooks)
         self._calling_back = threading.RLock()
 
     def request(self, arguments: Sequence[object], inputs: Mapping[str, Any], *, is_run: bool) -> Request:
@@ -111,6 +124,18 @@ class Tree:
         # Last, because the executor has made its own version of a REPL among the agent's hooks.
         repl = ConfigOverride(repl=self.executor.root_repl if is_run else self.executor.repl)
         return make_request((own, *agent.hooks, repl, *arguments), inputs, context)
+
+    @property
+    def is_out_of_date(self) -> bool:
+        """Whether a tree made now would have other hooks, or another scope or configuration."""
+        return current()._replace(outer=None) != self._context._replace(outer=None) or self.agent.hooks != self._hooks
+
+    def late_tool(self, name: str, given: Any) -> object:
+        """What was offered after the tree was made, as model code gets it."""
+        if isinstance(given, MultiStepAgent):
+            return member_as_tool(name, given)
+        tool = as_tool(name, given) if isinstance(given, BaseTool) else bindable(name, given)
+        return self._relayed(self.executor.placed(tool)) if isinstance(tool, Tool) else tool
 
     def drive(self, request: Request) -> Any:
         """Run a child, on a fork of the agent."""
@@ -176,12 +201,55 @@ class Turn:
         self._prompt = prompt
         self._is_open = False
         self.failure: Exception | None = None
+        self._agent = agent
+        self._models: tuple[object, object] = agent.model, agent.sub_model
+        self._tools = agent.tools | agent.managed_agents if self.is_run else _offered(agent, tree.executor)
+        self._has_pinned_model = is_root and any(
+            isinstance(hook, ConfigOverride) and "llm" in hook.changes for hook in agent.hooks
+        )
+        self._has_made_tail_call = self._was_handed_over = False
+        self._out_of_view: int | None = None
+        """How many of this turn's steps had left the window at a tail call that the window did not call for."""
 
     def open(self) -> None:
-        self.invocation.__enter__()
-        self._is_open = True
+        if self.is_run:
+            self.tree.executor.begin_turn()
+        try:
+            self.invocation.__enter__()
+        except BaseException:
+            if self.is_run:
+                self.tree.executor.end_turn(was_handed_over=False)
+            raise
+        self._is_open, self._models = True, (self._agent.model, self._agent.sub_model)
         if self.chat.last_request:
             self.invocation.view.window.answered(*self.chat.last_request)
+
+    def catch_up(self) -> None:
+        """Obey what a callback, or a user between two steps, has changed on the agent."""
+        agent, invocation, executor = self._agent, self.invocation, executor_of(self._agent)
+        executor.catch_up()
+        if agent.model is not self._models[0] or agent.sub_model is not self._models[1]:
+            self._models = agent.model, agent.sub_model
+            pinned = invocation.config.llm if self._has_pinned_model else None
+            invocation.use_model(pinned or llm_of(agent.model), llm_of(agent.sub_model or agent.model))
+        before, self._tools = self._tools, _offered(agent, executor)
+        added, removed = changes(before, self._tools)
+        if (final_answer := added.pop("final_answer", None)) and self.is_run:
+            invocation.session.bind({"final_answer": as_tool("final_answer", final_answer, finishes=True)})
+        if added or removed:
+            self.branch.tools = {*self.branch.tools, *added}
+            invocation.change_scope({name: self.tree.late_tool(name, tool) for name, tool in added.items()}, removed)
+
+    def before_tail_call(self, step: ActionStep, request: Request) -> None:
+        """A run's first tail call decides what the conversation's next turn finds."""
+        if self._has_made_tail_call:
+            return
+        invocation, transcript = self.invocation, self.chat.transcript
+        is_filling = invocation.view.window.is_filling(transcript.size)
+        self._has_made_tail_call, self._was_handed_over = True, is_filling or "prev_history" in request.inputs
+        if not is_filling:
+            self._out_of_view = len(invocation.log) - len(invocation.history)
+            transcript.bookmark(step)
 
     def outcome(self) -> Any:
         failure, self.failure = self.failure, None
@@ -200,6 +268,7 @@ class Turn:
             if self.tree.root is self:
                 self.tree.root = None
             if self.is_run:
+                self.tree.executor.end_turn(was_handed_over=self._was_handed_over)
                 self._add_to_chat(answered=error is None and (invocation.finished or invocation.result is not None))
 
     def _add_to_chat(self, *, answered: bool) -> None:
@@ -208,6 +277,9 @@ class Turn:
             entries = entries[:-1] + History([with_answer(entries[-1], invocation.result)])
         elif not entries and self._prompt:  # The user's message is kept even if the model never replied.
             entries = History([HistoryEntry("", prompt=self._prompt)])
-        was_handed_over = invocation.history is not self._first_history
-        self.chat.add(entries, len(invocation.history) if was_handed_over else None)
+        in_view = None if invocation.history is self._first_history else len(invocation.history)
+        if self._out_of_view is not None:
+            in_view = len(entries) - self._out_of_view
+            self.chat.transcript.return_to_bookmark()
+        self.chat.add(entries, in_view)
         self.chat.usage_is_known &= self.branch.usage_is_known

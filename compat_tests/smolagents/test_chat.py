@@ -137,3 +137,29 @@ def test_a_thousand_steps_take_under_30_megabytes():
         tracemalloc.stop()
     assert result.output == "done" and sum(isinstance(step, ActionStep) for step in agent.memory.steps) == 1_001
     assert peak < 30e6
+
+
+def test_a_turn_that_ends_in_a_tail_call_leaves_the_conversation_as_it_was():
+    script = ["df = [1, 2]\nreturn 'loaded'", "n += 1\nfinal_answer(invoke(task='Sum.', xs=df))"]
+    script += ["print('scratch' + 'work')\nreturn invoke(task='On.', xs=xs)", "return sum(xs), 'df' in globals()"]
+    agent = agent_of([*script, "return df, n, 'xs' in globals(), len(__history__)"])
+    agent.python_executor.send_variables({"n": 0})
+    agent.run("I am Ada.")
+    assert agent.run("Add.", reset=False) == (3, False) and "Ada" not in agent.model.llm.text()
+    assert agent.python_executor.state["df"] == [1, 2]
+    assert agent.run("And now?", reset=False) == ([1, 2], 1, False, 4)
+    text = agent.model.llm.text()
+    assert "Ada" in text and "(3, False)" in text and "scratch" not in text
+
+
+def test_a_hand_over_for_room_keeps_both_sets_of_variables_and_the_fresh_window():
+    def reply(messages):
+        if "nearly full" in messages[-1]["content"]:
+            return "return invoke(task='Carry on.', n=n)"
+        if "Carry on." in messages[-1]["content"]:
+            return "n += 1\nreturn n"
+        return "return kept, n" if "Tell." in messages[-1]["content"] else "kept = n = 1\nprint('x' * 500)"
+
+    agent = agent_of(reply, window=2_500)
+    assert agent.run("I am Ada.") == 2
+    assert agent.run("Tell.", reset=False) == (1, 2) and "xxxx" not in agent.model.llm.text()
