@@ -48,9 +48,10 @@ class Storage:
         self._check_thread()
         for graph in self._graph.lineage:
             if (write := graph.checkpoint_write) is not None:
+                pause = 0.0005
                 while not write.done():
                     check()
-                    time.sleep(0.001)
+                    time.sleep(pause := min(2 * pause, 0.05))
                 write.result()
 
     def checkpoint(self, namespace: str, checkpoint_id: str) -> CheckpointTuple | None:

@@ -19,6 +19,7 @@ from .savers import postgres_server, saver_at
 from .worker import MODEL_CALLS, RESULT, TOOL_CALLS
 
 POINTS = int(os.environ.get("JAZ_KILL_POINTS", 12))
+WAYS = [("sqlite", False), ("postgres", True), ("sqlite", True), ("postgres", False)]
 MOMENTS = 210
 """A run passes more than this many, so each of them kills."""
 
@@ -85,7 +86,8 @@ def test_a_run_killed_anywhere_ends_the_same_with_nothing_repeated_or_lost(machi
     print(dict(totals))
 
 
-@both_ways
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize(("address", "is_async"), WAYS if POINTS > 12 else WAYS[:2], indirect=["address"])
 def test_fifty_threads_start_on_one_worker_and_finish_on_another(machines, address, is_async, tmp_path):
     threads, log = [f"{is_async} of fifty {number}" for number in range(50)], tmp_path / "log"
     job = {"address": address, "log": str(log), "threads": threads, "is_async": is_async}
