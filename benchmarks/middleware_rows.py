@@ -1,7 +1,8 @@
 """`JazMiddleware` beside plain `create_agent`, and over a long thread beside `SummarizationMiddleware`.
 
 The model is scripted, so the facts measure what each middleware keeps within reach, and not any model's recall.
-Its summaries are perfect: each keeps every fact that it was shown, and nothing else.
+Its summaries are perfect: each keeps every fact that it was shown, and nothing else. They also take no time, which
+favours the summariser. Both middlewares act at 70% of the window, each by its own estimate.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import takewhile
 from typing import Any
 
 from langchain.agents import create_agent
@@ -31,6 +33,8 @@ from .langgraph_rows import Playing, tool_call_replies
 
 WINDOW = 32_000
 FACT_EVERY = 10
+FRAMING_TOKENS = 4
+"""What a chat template adds to each message."""
 
 _FACT = re.compile(r"The gate code of depot \d+ is K\d+\.")
 _QUESTION = re.compile(r"What is the (gate code of depot \d+)\?$")
@@ -41,6 +45,7 @@ def rows(scale: float) -> Iterator[Row]:
     if scale <= 1:  # Any agent's step gets dearer with its thread, so ten times the size takes a hundred times as long.
         yield from _steps(int(100 * scale))
         yield from _long_thread(int(500 * scale))
+        yield from _saved_thread(int(150 * scale))
 
 
 def _call(name: str, call_id: str, **args: Any) -> AIMessage:
@@ -55,7 +60,7 @@ def _steps(count: int) -> Iterator[Row]:
     def run(replies: Callable[[], Iterator[AIMessage]], *, is_ours: bool, is_saved: bool) -> None:
         middleware = [JazMiddleware(tools=["fetch"], hooks=[BudgetPool(calls_budget=NO_LIMIT)])] if is_ours else []
         saver = InMemorySaver() if is_saved else None
-        agent = create_agent(Playing(replies=replies()), [fetch], middleware=middleware, checkpointer=saver)
+        agent: Any = create_agent(Playing(replies=replies()), [fetch], middleware=middleware, checkpointer=saver)
         messages = agent.invoke({"messages": TASK}, {"configurable": {"thread_id": "1"}})["messages"]
         if messages[-1].content != "done" or f"Record {count - 1}" not in messages[-2].text:
             raise RuntimeError("The script did not run to its end.")
@@ -114,40 +119,90 @@ class Clerk(BaseChatModel):
         return AIMessage("I do not know.")
 
 
-def _converse(turns: int, middleware: Callable[[Clerk], Any]) -> dict[str, float]:
-    """With no checkpointer: the client sends back the messages that it was given."""
-    model = Clerk(requests=[], profile={"max_input_tokens": WINDOW})
-    agent, messages = create_agent(model, [read_record], middleware=[middleware(model)]), []
-    start = time.process_time()
+class Thread:
+    """With no checkpointer, the client sends back the messages that it was given."""
+
+    def __init__(self, middleware: Callable[[Clerk], Any], saver: InMemorySaver | None = None) -> None:
+        self._model = Clerk(requests=[], profile={"max_input_tokens": WINDOW})
+        self._agent: Any = create_agent(
+            self._model, [read_record], middleware=[middleware(self._model)], checkpointer=saver
+        )
+        self._messages: list[BaseMessage] = []
+        self.seconds = 0.0
+
+    def _reply_to(self, text: str) -> Any:
+        earlier = [] if self._agent.checkpointer else self._messages
+        return self._agent.invoke({"messages": [*earlier, HumanMessage(text)]}, {"configurable": {"thread_id": "1"}})
+
+    def file(self, number: int) -> None:
+        start = time.process_time()
+        self._messages = self._reply_to(f"File record {number}")["messages"]
+        self.seconds += time.process_time() - start
+
+    def usage(self) -> dict[str, int]:
+        requests = self._model.requests
+        schemas = {one.name: str(convert_to_openai_tool(one)) for one in requests[0][1]}
+        total = cached = 0
+        previous: list[str] = []
+        for shown, tools in requests:
+            parts = [*(schemas[one.name] for one in tools), *map(text_of, shown)]
+            shared = takewhile(lambda pair: pair[0] == pair[1], zip(parts, previous, strict=False))
+            total += sum(_tokens(part) + FRAMING_TOKENS for part in parts)
+            cached += sum(_tokens(part) + FRAMING_TOKENS for part, _ in shared)
+            previous = parts
+        return {"calls": len(requests), "tokens": total, "uncached": total - cached}
+
+    def has_lost(self, number: int) -> bool:
+        reply = self._reply_to(f"What is the gate code of depot {number}?")["messages"][-1]
+        return bool(reply.text != f"K{number * 7919}")
+
+
+def _summarising(model: Clerk, **options: Any) -> SummarizationMiddleware[Any, Any]:
+    return SummarizationMiddleware(model, trigger=("fraction", 0.7), **options)
+
+
+def _converse(turns: int, threads: Sequence[Thread]) -> None:
     for number in range(turns):
-        messages = agent.invoke({"messages": [*messages, HumanMessage(f"File record {number}")]})["messages"]
-    seconds, requests = time.process_time() - start, model.requests[:]
-    schemas = {one.name: _tokens(str(convert_to_openai_tool(one))) for one in requests[0][1]}
-    tokens = sum(
-        sum(_tokens(text_of(message)) for message in shown) + sum(schemas[one.name] for one in tools)
-        for shown, tools in requests
-    )
-    lost = 0
-    for number in range(0, turns, FACT_EVERY):
-        question = HumanMessage(f"What is the gate code of depot {number}?")
-        lost += agent.invoke({"messages": [*messages, question]})["messages"][-1].text != f"K{number * 7919}"
-    return {"calls": len(requests), "tokens": tokens, "ms a turn": seconds * 1e3 / turns, "facts": lost}
+        for thread in threads:
+            thread.file(number)
 
 
 def _long_thread(turns: int) -> Iterator[Row]:
-    summarising = partial(SummarizationMiddleware, trigger=("fraction", 0.7))  # Where our cut moves too.
+    ours = Thread(lambda model: JazMiddleware())
     peers = {
-        "SummarizationMiddleware": summarising,
-        "SummarizationMiddleware, untrimmed": partial(summarising, trim_tokens_to_summarize=None),
+        "SummarizationMiddleware": Thread(_summarising),
+        "SummarizationMiddleware, untrimmed": Thread(partial(_summarising, trim_tokens_to_summarize=None)),
     }
-    works = {
-        "calls": "Model calls",
-        "tokens": "Input tokens",
-        "ms a turn": "Time",
-        "facts": f"Planted facts out of reach, of {len(range(0, turns, FACT_EVERY))}",
-    }
-    ours = _converse(turns, lambda model: JazMiddleware())
-    for peer, middleware in peers.items():
-        theirs = _converse(turns, middleware)
-        for unit, work in works.items():
-            yield Row(f"{work}, in a thread of {turns:,} turns", "JazMiddleware", ours[unit], unit, peer, theirs[unit])
+    _converse(turns, [ours, *peers.values()])
+    planted = range(0, turns, FACT_EVERY)
+
+    def figures(thread: Thread) -> dict[tuple[str, str], float]:
+        usage = thread.usage()
+        return {
+            ("Model calls", "calls"): usage["calls"],
+            ("Input tokens", "tokens"): usage["tokens"],
+            ("Input tokens that a prefix cache would miss", "tokens"): usage["uncached"],
+            ("Time", "ms a turn"): thread.seconds * 1e3 / turns,
+            (f"Planted facts out of reach, of {len(planted)}", "facts"): sum(map(thread.has_lost, planted)),
+        }
+
+    our_figures = figures(ours)
+    for peer, thread in peers.items():
+        for (work, unit), theirs in figures(thread).items():
+            yield Row(
+                f"{work}, in a thread of {turns:,} turns", "JazMiddleware", our_figures[work, unit], unit, peer, theirs
+            )
+
+
+def _saved_thread(turns: int) -> Iterator[Row]:
+    """A checkpointer writes the messages at each step, and only a summariser makes them fewer."""
+    ours, theirs = Thread(lambda model: JazMiddleware(), InMemorySaver()), Thread(_summarising, InMemorySaver())
+    _converse(turns, [ours, theirs])
+    yield Row(
+        f"Time, in a thread of {turns:,} turns",
+        "JazMiddleware, InMemorySaver",
+        ours.seconds * 1e3 / turns,
+        "ms a turn",
+        "SummarizationMiddleware",
+        theirs.seconds * 1e3 / turns,
+    )

@@ -233,3 +233,18 @@ def test_a_cut_at_a_message_between_two_results_hides_both(plain):
     model = Model([*[[python("'a' * 3_000"), python("1")]] * 12, "Done."], window=6_000)
     assert len(outputs(plain(model, [], [remind, JazMiddleware()]).say("Go."))) == 24
     assert "left the context window" in model.requests[-1][0].text
+
+
+def test_short_messages_count_for_more_than_their_text(plain):
+    model = Model(["Done."], window=4_000)
+    plain(model, [], [JazMiddleware()]).invoke({"messages": [*["y", ("ai", "k")] * 600, "Go."]})
+    assert len(model.requests[0]) < 700
+
+
+def test_an_unfinished_python_call_gets_a_result_beside_a_malformed_one(plain):
+    seen = []
+    record = wrap_model_call(lambda request, handler: seen.extend(request.messages) or AIMessage("Done."))
+    malformed = {"name": "python", "args": "{", "id": "bad", "error": None}
+    asking = AIMessage("", tool_calls=[python("1") | {"id": "good"}], invalid_tool_calls=[malformed])
+    plain(Model([]), [], [JazMiddleware(), record]).invoke({"messages": ["Go.", asking, "Stop."]})
+    assert sorted(message.tool_call_id for message in seen if message.type == "tool") == ["bad", "good"]

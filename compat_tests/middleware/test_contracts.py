@@ -12,7 +12,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph_ext import JazMiddleware
 from langgraph_ext.middleware import deep_agents, private
 
-from .agents import Model
+from .agents import Model, obedient, outputs
 
 
 def test_create_agent_reads_a_middlewares_tools_once_while_its_arguments_are_in_reach():
@@ -61,3 +61,9 @@ def test_the_middleware_has_its_own_name_once_deep_agents_has_placed_it():
     graph = create_deep_agent(Model([]), middleware=[middleware])
     assert middleware.name == "JazMiddleware" and "JazMiddleware.before_model" in graph.nodes
     assert "middleware" in inspect.signature(create_deep_agent).parameters
+
+
+def test_the_python_tool_is_given_its_runtime_although_its_schema_has_none():
+    agent = create_agent(Model(obedient), middleware=[JazMiddleware()])
+    assert list(agent.nodes["tools"].bound.tools_by_name["python"].args_schema.model_fields) == ["code"]
+    assert outputs(agent.invoke({"messages": "run:len(messages)"})) == ["2"]

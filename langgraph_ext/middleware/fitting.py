@@ -15,7 +15,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolCall
 
 from jaz_adapters.llm import BaseLLM
 from jaz_adapters.protocol import BaseProtocol
-from jaz_adapters.text import cut_middle, plural, size_of
+from jaz_adapters.text import BYTES_PER_TOKEN, cut_middle, plural, size_of
 from jaz_adapters.view import INPUTS_SHARE, OUTPUT_SHARE
 from jaz_adapters.window import Window
 
@@ -28,6 +28,7 @@ _HIDDEN = (
 )
 _PREVIEWED = "\n[This is a preview. In the python tool, all {length:,} characters are in {where}.]"
 _KEPT_SHARE = 0.1
+_FRAMING = 4 * BYTES_PER_TOKEN  # What a chat template adds to each message.
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
 
 
@@ -56,7 +57,7 @@ class Fitted:
         self.messages, self._starts = _in_groups(request.messages[start:], is_cut=start > 0)
         self.texts = list(map(text_of, self.messages))
         self._preview_large_ones()
-        self._size_before = [0, *accumulate(map(size_of, self.texts))]
+        self._size_before = [0, *accumulate(size_of(text) + _FRAMING for text in self.texts)]
 
         first, moved_by = self._place_cut()
         self.cut = [self.messages[first].id, self.messages[moved_by].id] if first else cut if start else None
@@ -161,14 +162,12 @@ def _in_groups(thread: Sequence[BaseMessage], *, is_cut: bool) -> tuple[list[Bas
 
 
 def _missing_results(calls: Sequence[ToolCall], results: Sequence[Any]) -> list[BaseMessage]:
-    if len(results) >= len(calls):
-        return []
-    answered = {result.tool_call_id for result in results}
-    return [not_run(call) for call in reversed(calls) if call["name"] == PYTHON and call["id"] not in answered]
+    ours = [call for call in reversed(calls) if call["name"] == PYTHON]
+    return [not_run(call) for call in ours if all(result.tool_call_id != call["id"] for result in results)]
 
 
 def _size(messages: Sequence[BaseMessage]) -> int:
-    return sum(size_of(text_of(message)) for message in messages)
+    return sum(size_of(text_of(message)) + _FRAMING for message in messages)
 
 
 def _with_text(message: BaseMessage, text: str) -> BaseMessage:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
+from pydantic import BaseModel, Field
 
 from jaz_adapters import ConfigOverride, get_config
 from jaz_adapters.aio import on_own_thread
@@ -48,6 +49,11 @@ _TOOLS = "- These tools, as functions that return their values. Helpers have the
 _LOST = "[Earlier variables could not be restored, so this ran in an empty REPL. {reason}]\n"
 
 
+# An inferred schema would have `runtime` too, and LangChain would then dump the whole thread to check each call.
+class _Arguments(BaseModel):
+    code: str = Field(description="The Python to run.")
+
+
 class PythonTool:
     def __init__(
         self, agent: Agent, hooks: TurnHooks, for_children: ConfigOverride, failures: Recent[Exception]
@@ -59,13 +65,15 @@ class PythonTool:
         self._repls: Recent[Repl] = Recent(MOST_LIVE_REPLS)
 
     def as_tool(self) -> BaseTool:
-        def python(code: Annotated[str, "The Python to run."], runtime: ToolRuntime[Any, Any]) -> Command[Any]:
+        def python(code: str, runtime: ToolRuntime[Any, Any]) -> Command[Any]:
             return self._call(code, runtime)
 
         async def apython(code: str, runtime: ToolRuntime[Any, Any]) -> Command[Any]:
             return await on_own_thread(lambda: self._call(code, runtime))
 
-        return StructuredTool.from_function(python, apython, name=PYTHON, description=self._description())
+        return StructuredTool.from_function(
+            python, apython, name=PYTHON, description=self._description(), args_schema=_Arguments
+        )
 
     def _description(self) -> str:
         lines = [_ABOUT.format(repl=get_config().repl.describe())]
