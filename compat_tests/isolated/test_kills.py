@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import random
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -12,7 +14,7 @@ from jaz_adapters import ConfigOverride, ainvoke, scope
 from jaz_adapters.exceptions import StepKilledError, StepTimeoutError, WorkerLostError
 from jaz_adapters.repl import IsolatedREPL
 
-from ..scripted import Script
+from ..scripted import Script, task_of
 from .running import CRASH, STUCK, descendants, error_of, eventually, is_alive, run
 
 # None of it would come out the same if it were run again.
@@ -121,6 +123,37 @@ def test_a_sibling_that_would_not_come_out_the_same_is_ended_and_never_given_ano
     with scope(wait=wait, recovered=lambda: has_recovered.set(), **tools):
         assert "did not come out the same" in run(script)[0]
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize("seed", [0, 9, 11, 40, 44, 48, 56])
+def test_a_random_tree_with_random_crashes_loses_nothing_and_repeats_nothing(seed):
+    rng, script, planned, calls = random.Random(seed), {}, [], []
+
+    def plan(name, depth):
+        """Write one invoke's steps, and give the result that it should return."""
+        steps, result = ["import os\ngot = []\nskill = lambda: len(got)"], []
+        for number in range(rng.randint(1, 4)):
+            choice, key = rng.random(), f"{name}.{number}"
+            if 0.3 <= choice < 0.7 and depth:
+                children = [f"{key}-{n}" for n in range(rng.randint(1, 3))]
+                result += [item for child in children for item in plan(child, depth - 1)]
+                steps.append(f"got += sum(invoke_all([dict(task=t, given=skill) for t in {children}]), [])")
+            else:
+                planned.append(key)
+                result += [] if choice < 0.3 else [key]
+                steps.append(f"note({key!r})\nos.abort()" if choice < 0.3 else f"got += note({key!r})")
+        script[name] = [*steps, "globals().get('given', int)()\nreturn got"]
+        return result
+
+    def note(key):
+        calls.append(key)
+        time.sleep(rng.random() / 100)
+        return [key]
+
+    expected = plan("root", 2)
+    with scope(note=note):
+        assert run(lambda messages: script[task_of(messages)].pop(0)) == expected
+    assert sorted(calls) == sorted(planned)
 
 
 def test_a_callback_that_crashes_is_an_error_in_the_tool_that_called_it():

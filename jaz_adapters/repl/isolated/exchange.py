@@ -56,6 +56,7 @@ class Exchange(ABC):
         self._main = threading.get_ident()
         self._inbox: deque[Incoming] = deque()
         self._boxes: dict[int, tuple[int, deque[Incoming]]] = {}
+        self._unwanted: list[int] = []
         self._is_idle, self._is_replaying = True, False
         self._helpers = self._running = 0
         self._last_sent = self._last_read = self._unsaved = 0
@@ -95,6 +96,12 @@ class Exchange(ABC):
         finally:
             with self._sending:  # A replay may have given it another number.
                 del self._boxes[next(serial for serial, held in reversed(self._boxes.items()) if held is entry)]
+
+    def forget(self, keys: Sequence[int]) -> None:
+        """Not during a replay, which holds some frames back until after those that followed them."""
+        self._unwanted += keys
+        while self._unwanted and not self._is_replaying:
+            self.kept.pop(self._unwanted.pop(), None)
 
     def _answer(self, incoming: Incoming, *, is_outermost: bool) -> None:
         with self._sending:

@@ -31,8 +31,8 @@ class Server(Protocol):
     @property
     def stop_reason(self) -> BaseException | None: ...
 
-    def answer(self, call: Frame) -> Body:
-        """The reply. A failure is a reply too."""
+    def answer(self, call: Frame, reply: Callable[[Body], None]) -> None:
+        """Call `reply` while the leases that it refers to are still held. A failure is a reply too."""
 
     @property
     def counted_calls(self) -> int:
@@ -125,14 +125,19 @@ class Link:
 
     def _answer(self, call: Frame, work: Work, server: Server) -> None:
         outer, self._serving.call = getattr(self._serving, "call", 0), call.serial
-        reply = STOP
+
+        def reply(body: Body) -> None:
+            with self._sending:
+                if call.serial in work.calls:
+                    self._send(REPLY, call.serial, STOP if work.failure else body, work)
+                    work.calls.discard(call.serial)
+
         try:
-            reply = server.answer(call)
+            server.answer(call, reply)
         finally:
             self._serving.call = outer
-            with self._sending:
-                self._send(REPLY, call.serial, STOP if work.failure else reply, work)
-                work.calls.discard(call.serial)
+            if call.serial in work.calls:
+                reply(STOP)
 
     def _send(self, kind: int, to: int, body: Body, work: Work | None) -> None:
         with self._sending:

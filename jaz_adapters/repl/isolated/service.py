@@ -143,11 +143,11 @@ class Service:
             return value
         raise value if isinstance(value, Exception) else BoundaryError(f"The code ended with {value!r:.200}.")
 
-    def answer(self, call: Frame) -> Body:
+    def answer(self, call: Frame, reply: Callable[[Body], None]) -> None:
         way = self.way
         results: Twins = {}
         if self.stop_reason or way.door is None or way.context is None:
-            return STOP
+            return reply(STOP)
         try:
             decoder = HostDecoder(call, way, results)
             what, scope, *values = decoder.read_list(decoder.parts)
@@ -160,11 +160,11 @@ class Service:
                     value = serve(way.door, results, *values)
             finally:
                 CURRENT.reset(token)
-            return STOP if self.stop_reason else self._reply(what, value, results)
+            reply(STOP if self.stop_reason else self._reply(what, value, results))
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt | WorkerLostError):
                 way.door.notice(error)
-            return STOP if self.stop_reason else self._reply("raise", error, results)
+            reply(STOP if self.stop_reason else self._reply("raise", error, results))
 
     def _reply(self, what: str, value: Any, results: Twins) -> Body:
         if what not in ("invoke_all", "raise") and is_bare(value):

@@ -123,8 +123,7 @@ class Worker(Exchange):
             history.extend(entries)
 
     def on_forget(self, keys: list[int]) -> None:
-        for key in keys:
-            self.kept.pop(key, None)
+        self.forget(keys)
         self.wants_snapshot |= bool(proxies.released)
 
     def on_stop(self, serial: int) -> None:
