@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .history import History
 from .llm import Message
 from .text import sendable, size_of
 
@@ -32,6 +33,10 @@ class Transcript:
         for reply, observation in recent:
             self._append(message("assistant", reply), message("user", observation))
         self.is_fresh = True
+
+    def as_edited(self, steps: History) -> History:
+        """Steps that end with the latest, for quoting. A host whose user can edit or redact them gives its version."""
+        return steps
 
     def add_step(self, reply: str, observation: str) -> None:
         self._append(message("assistant", reply), message("user", observation))

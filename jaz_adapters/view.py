@@ -8,7 +8,7 @@ from typing import Any
 from . import hand_over
 from .context import Scope
 from .exceptions import WindowTooSmallError
-from .history import History
+from .history import History, HistoryEntry
 from .llm import BaseLLM
 from .protocol import Abilities, BaseProtocol
 from .text import BYTES_PER_TOKEN, cut_middle, size_of
@@ -59,11 +59,14 @@ class View:
                 prompts[protocol, abilities] = system
         window.fixed_size = size_of(system)
         window.restart()
-        notes = [*hand_over.printed_note(briefing.printed, window.room(OUTPUT_SHARE)), *briefing.notes]
+        printed, as_edited = briefing.printed, self.transcript.as_edited
+        if printed.strip():
+            printed = "".join(entry.repl_output for entry in as_edited(History([HistoryEntry("", printed)])))
+        notes = [*hand_over.printed_note(printed, window.room(OUTPUT_SHARE)), *briefing.notes]
         recent = hand_over.steps_in_view(briefing.steps, window.room(RECENT_SHARE)) if briefing.steps else []
         if briefing.variables is not None:
             notes += hand_over.restart_notes(
-                briefing.variables, bool(recent), briefing.earlier_turns, window.room(RECENT_SHARE)
+                briefing.variables, bool(recent), as_edited(briefing.earlier_turns), window.room(RECENT_SHARE)
             )
         opening = protocol.opening(briefing.inputs, briefing.scope.values, notes, window.room(INPUTS_SHARE))
         if is_first:
