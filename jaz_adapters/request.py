@@ -70,6 +70,14 @@ def make_request(
     return Request(tuple(hooks), overrides, bound, context, path, delegated)
 
 
+def checked_hooks(hooks: Any) -> list[Hook | ConfigOverride]:
+    """A host's `hooks=`, refused when the host is built and not when it first runs."""
+    listed = list(hooks) if isinstance(hooks, Iterable) else [hooks]
+    if wrong := [hook for hook in listed if not isinstance(hook, Hook | ConfigOverride)]:
+        raise ConfigurationError(f"hooks= takes instances of Hook, not {wrong[0]!r}.")
+    return listed
+
+
 def _return_type(wanted: WantedType) -> Hook:
     if isinstance(wanted.type, Held) and isinstance(wanted.type, ReturnType):  # Only isolated code knows the type.
         return wanted.type

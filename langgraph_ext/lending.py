@@ -11,6 +11,7 @@ from jaz_adapters.aio import on_own_thread
 from jaz_adapters.context import Defaults, bind_all, current, using
 from jaz_adapters.exceptions import ConfigurationError
 from jaz_adapters.hooks import Hook
+from jaz_adapters.request import checked_hooks
 from jaz_adapters.tools import named
 
 from .conversation import Conversation, ShowLastMessage
@@ -25,8 +26,10 @@ class Lending:
     def __init__(self, llm: object, tools: Iterable[object], hooks: Iterable[Hook], sub_llm: object) -> None:
         if llm is None:
             raise ConfigurationError("No model was given. Pass a LangChain chat model or a LiteLLM model id.")
+        if not isinstance(tools, Iterable) or hasattr(tools, "invoke") or isinstance(tools, str):
+            raise ConfigurationError("tools= takes a list of the tools themselves, such as [search].")
         root = ConfigOverride(llm=llm)
-        self._positional = (root, *hooks, ShowLastMessage())
+        self._positional = (root, *checked_hooks(hooks), ShowLastMessage())
         self._for_children = root if sub_llm is None else ConfigOverride(llm=sub_llm)
         self._tools = bind_all(named(tools))
 

@@ -28,6 +28,11 @@ _ids = itertools.count()
 
 class LangChainLLM(BaseLLM):
     def __init__(self, runnable: Runnable[Any, Any]) -> None:
+        if any(map(_is_function_tool, getattr(runnable, "kwargs", {}).get("tools") or ())):
+            raise ConfigurationError(
+                "This model has tools bound with bind_tools, but here a model calls tools from code. "
+                "Pass the model as it was before, and the tools in tools=[...]."
+            )
         self.runnable = runnable
         chat_model = _unwrapped(runnable)
         self._package = type(chat_model).__module__.partition(".")[0]
@@ -71,6 +76,11 @@ class _Tokens(BaseCallbackHandler):
         return output
 
     tap_output_aiter = tap_output_iter
+
+
+def _is_function_tool(tool: object) -> bool:
+    """As opposed to one that the provider runs itself, such as its web search."""
+    return isinstance(tool, dict) and not tool.keys().isdisjoint(("function", "input_schema", "parameters"))
 
 
 def _unwrapped(runnable: Any) -> Any:

@@ -15,10 +15,12 @@ from jaz_adapters import ainvoke, invoke
 from jaz_adapters.context import bind_all
 from jaz_adapters.exceptions import ConfigurationError, InputError
 from jaz_adapters.hooks import Hook
+from jaz_adapters.request import checked_hooks
 
 from .conversation import read_key
 from .hand_over_steps import HandOverSteps
 from .lending import Lending, conversation_inputs
+from .private import Task
 
 _MISSING = object()
 
@@ -42,9 +44,12 @@ def invoke_node(
         raise ConfigurationError(f"input_keys takes a list of keys, such as [{input_keys!r}].")
     keys = [key for key in input_keys or () if key != "messages"]
     bind_all(dict.fromkeys(keys))
-    lending = Lending(llm, tools, [*hooks, HandOverSteps()], sub_llm)
+    lending = Lending(llm, tools, [*checked_hooks(hooks), HandOverSteps()], sub_llm)
 
     def read(state: Any) -> dict[str, Any]:
+        # LangGraph would drop the result in silence, after it had been paid for.
+        if (running := Task.running()) and not running.has_key(output_key):
+            raise ConfigurationError(f"The state has no key {output_key!r} for the result. Add it, or set output_key=.")
         inputs = conversation_inputs(state) | {key: _copy_of(state, key) for key in keys}
         if task is not None:
             inputs["task"] = task(state) if callable(task) else task

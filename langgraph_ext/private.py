@@ -188,6 +188,9 @@ class Task:
 
     # State.
 
+    def has_key(self, key: str) -> bool:
+        return key in self._loop.channels
+
     def state_after(self, commands: Sequence[Any]) -> Any:
         """The node's input, with what the task has written so far and what these commands would."""
         state = _tool_node()._extract_state(self._task.input, self.config)

@@ -10,6 +10,7 @@ import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState
 from langgraph.runtime import Runtime
@@ -104,9 +105,25 @@ def test_a_state_that_cannot_be_used_gets_a_clear_error(options, state, message)
 
 
 def test_mistakes_in_the_set_up_are_refused_at_once():
-    for options in ({"input_keys": "rows"}, {"tools": [lambda: 0]}, {"sub_llm": 7}):
+    for options in (
+        {"input_keys": "rows"},
+        {"tools": [lambda: 0]},
+        {"tools": look_up},
+        {"hooks": [print]},
+        {"sub_llm": 7},
+    ):
         with pytest.raises(ConfigurationError):
             invoke_node(model("return 0"), **options)
+    with pytest.raises(ConfigurationError, match="bind_tools"):
+        invoke_node(ChatOpenAI(api_key="unused").bind_tools([look_up]))
+
+
+@both_ways
+def test_an_output_key_that_the_state_lacks_is_refused_before_any_call(is_async):
+    chat = model("return 0")
+    with pytest.raises(ConfigurationError, match="no key 'answer'"):
+        run(graph_of(invoke_node(chat, output_key="answer")), is_async, asking("go"))
+    assert not chat.llm.requests
 
 
 def test_a_tool_refuses_an_unknown_argument_and_keeps_its_artifact():
