@@ -64,6 +64,7 @@ class JazExecutor(PythonExecutor):
         length = settings.max_print_outputs_length
         self.max_print_outputs_length = None if length == DEFAULT_MAX_LEN_OUTPUT else length
         self.static_tools: dict[str, Any] = {}
+        self._not_tools: set[str] = set()
         self.withheld: set[str] = set()
         """The tools that were sent once, and left out since."""
         self._start_on(self.root_repl.open())
@@ -115,11 +116,17 @@ class JazExecutor(PythonExecutor):
             _bind(session, variables)
 
     def send_tools(self, tools: dict[str, Any]) -> None:
-        left_out = self.static_tools.keys() - tools.keys()
+        left_out = self.sent_tools.keys() - tools.keys()
         for session in filter(None, (self.session, self._home)):
             session.unbind(left_out)
         self.withheld = (self.withheld | left_out) - tools.keys()
-        self.static_tools = dict(tools)
+        self.static_tools = {**tools, **self.additional_functions}
+        self._not_tools = self.additional_functions.keys() - tools.keys()
+
+    @property
+    def sent_tools(self) -> dict[str, Any]:
+        """`static_tools` without the additional functions, which are builtins here."""
+        return {name: tool for name, tool in self.static_tools.items() if name not in self._not_tools}
 
     def catch_up(self) -> None:
         """Pass on what the user has changed to a REPL that is not the agent's own, and cannot see it."""
@@ -199,7 +206,7 @@ class JazExecutor(PythonExecutor):
     def __call__(self, code_action: str) -> CodeOutput:
         """Run the user's own code among the agent's variables."""
         self.catch_up()
-        tools = dict(self.static_tools)
+        tools = self.sent_tools
         if "final_answer" in tools:
             tools["final_answer"] = as_tool("final_answer", tools["final_answer"], finishes=True)
         arguments = ConfigOverride(llm=MockLLM([]), repl=self.root_repl), RecursionLimit(max_depth=1)

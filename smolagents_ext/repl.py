@@ -65,7 +65,6 @@ class AgentSession(PythonSession):
     def __init__(self, repl: AgentREPL) -> None:
         super().__init__(repl)
         self._functions: dict[str, Any] = {}
-        self._reserved = {name for name, value in self._builtins.items() if value is not repl.builtins.get(name)}
 
     def names(self) -> list[str]:
         return [name for name in super().names() if name not in (PRINTED, OPERATIONS)]
@@ -83,10 +82,14 @@ class AgentSession(PythonSession):
         repl, settings = self.repl, self.repl.settings
         repl.imports.follow(settings.authorized_imports)
         repl.exec_timeout = settings.timeout_seconds
-        wanted = {name: value for name, value in settings.additional_functions.items() if name not in self._reserved}
+        wanted = {name: value for name, value in settings.additional_functions.items() if not self._is_ours(name)}
         for name in self._functions.keys() - wanted.keys():
             del self._builtins[name]
             if name in repl.builtins:
                 self._builtins[name] = repl.builtins[name]
         self._builtins.update(wanted)
         self._functions = wanted
+
+    def _is_ours(self, name: str) -> bool:
+        """The session's own `print`, `getattr` and the like carry its guard and its output."""
+        return name not in self._functions and self._builtins.get(name) is not self.repl.builtins.get(name)

@@ -6,6 +6,7 @@ Each step's messages are made once and shared by every request. A hand-over take
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple, overload
 from weakref import WeakValueDictionary
@@ -29,6 +30,7 @@ _AFTER_A_TAIL_CALL = "That invoke had variables of its own. Only the end of its 
 # What an image is taken to cost, in bytes of text, until the provider has reported a count.
 _IMAGE_SIZE = 3_000
 _ROOM_FOR_EDITS = 300
+_MOST_QUOTED = 10
 
 
 class SentMessages(Sequence[ChatMessage]):
@@ -151,6 +153,17 @@ class MemoryTranscript(Transcript):
         callees = [step for step in self._steps_in_view() if id(step) not in self._shown]
         self._hidden.update((id(step), step) for step in callees[:-1] if not isinstance(step, TaskStep))
 
+    def as_edited(self, steps: History) -> History:
+        entries: list[HistoryEntry] = []
+        for step in reversed(self.memory.steps):
+            if isinstance(step, TaskStep) and entries:
+                entries[-1] = replace(entries[-1], prompt=step.task)
+            elif _is_plain_action(step):
+                if len(entries) == min(len(steps), _MOST_QUOTED):
+                    break
+                entries.append(_entry(step))
+        return History(reversed(entries))
+
     def add_step(self, reply: str, observation: str) -> None:
         """It comes into view once smolagents has put it in memory, and the callbacks have had their say."""
         self.last_step, self.is_fresh = (reply, observation), False
@@ -220,7 +233,7 @@ class MemoryTranscript(Transcript):
         actions = (step for step in reversed(self.memory.steps) if _is_plain_action(step))
         last: list[Any] = list(islice(actions, len(recent)))
         last.reverse()
-        entries = History(HistoryEntry(step.model_output, observation_of(step)) for step in last)
+        entries = History(map(_entry, last))
         kept = steps_in_view(entries, sum(size_of(text) for pair in recent for text in pair) + _ROOM_FOR_EDITS)
         messages = []
         for number, (reply, observation) in enumerate(kept, 1):
@@ -250,6 +263,10 @@ def observation_of(step: ActionStep) -> str:
     if said is None:
         return text or "(no output)"
     return f"{text}\n{'' if isinstance(error, AgentParsingError) else 'Error: '}{said}".lstrip()
+
+
+def _entry(step: Any) -> HistoryEntry:
+    return HistoryEntry(step.model_output, observation_of(step))
 
 
 def _is_plain_action(step: object) -> bool:

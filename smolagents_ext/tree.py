@@ -74,7 +74,7 @@ def configured_executor(agent: JazAgent) -> JazExecutor:
 def _offered(agent: JazAgent, executor: JazExecutor) -> dict[str, Any]:
     """The agent's tools, as `send_tools` has amended them."""
     own = agent.tools | agent.managed_agents
-    return {name: tool for name, tool in own.items() if name not in executor.withheld} | executor.static_tools
+    return {name: tool for name, tool in own.items() if name not in executor.withheld} | executor.sent_tools
 
 
 class Tree:

@@ -87,6 +87,22 @@ def test_an_edit_outlasts_a_hand_over():
     assert not any("hunter2" in agent.model.llm.text(n) for n in range(20))
 
 
+@pytest.mark.parametrize("ending", ["return 1", "return invoke(task='leaf')"])
+def test_what_a_hand_over_quotes_is_the_edited_version(ending):
+    def redact(step):
+        step.observations = step.observations.replace("hunter2", "***")
+
+    def reply(messages):
+        return "return 1" if "Task: leaf" in messages[-1]["content"] else f"print('x' * 900, 'hunter' + '2')\n{ending}"
+
+    agent = agent_of(reply, window=2_500, step_callbacks=[redact])
+    for _ in range(15):
+        agent.run("Go.", reset=False)
+    texts = [agent.model.llm.text(n) for n in range(len(agent.model.calls))]
+    assert any("***" in request[1]["content"] for request in agent.model.llm.requests)
+    assert not any("hunter2" in text for text in texts)
+
+
 def test_each_step_keeps_the_messages_that_it_was_sent():
     agent = agent_of(["print(1)", "print(2)", "return 3"])
     agent.run("Go.")
