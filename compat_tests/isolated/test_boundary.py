@@ -193,6 +193,14 @@ def test_a_client_that_is_a_dataclass_keeps_its_fields_even_from_pydantic():
     assert all("Error" in llm.shown(number) and "sk-test" not in llm.shown(number) for number in (1, 2))
 
 
+def test_the_host_does_not_spread_a_range_for_pydantic():
+    class Numbers(pydantic.BaseModel):
+        values: list[int]
+
+    for code in ("Numbers(values=range(10**6))", "return Numbers.model_construct(values=range(10**6))"):
+        assert "too long" in str(error_of(code, inputs={"Numbers": Numbers}))
+
+
 # The next tests play a worker whose guard has been got round, by using its own machinery.
 DOOR = "import sys\ndoor = sys.modules['jaz_adapters.repl.isolated.proxies'].open_doors[-1]\n"
 

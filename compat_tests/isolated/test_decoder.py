@@ -149,7 +149,7 @@ def test_the_worker_cannot_forge_an_error_that_ends_the_tree():
 
 
 def test_a_record_gets_only_its_fields():
-    (known,) = decoded(Body.of([False, ["record", 1, {"value": 1, "__class__": 2, "__eq__": 3, "_hidden": 4}]]))
+    (known,) = decoded(Body.of([False, ["record", 1, {"value": 1, "__class__": 2, "__eq__": 3}]]))
     assert vars(known) == {"value": 1}
 
 

@@ -1,6 +1,7 @@
 """A step that has to be killed ends that step, and nothing else."""
 
 import asyncio
+import contextlib
 import os
 import random
 import subprocess
@@ -154,6 +155,55 @@ def test_a_random_tree_with_random_crashes_loses_nothing_and_repeats_nothing(see
     with scope(note=note):
         assert run(lambda messages: script[task_of(messages)].pop(0)) == expected
     assert sorted(calls) == sorted(planned)
+
+
+def test_a_siblings_finished_step_keeps_its_variables_and_is_told_that_it_ran_again():
+    has_begun, has_stepped, has_recovered = threading.Event(), threading.Event(), threading.Event()
+    script = {
+        "root": ["return invoke_all([dict(task='lucky'), dict(task='culprit')])"],
+        "lucky": [
+            "import os\nluck = os.urandom(8)\nprint(luck)",
+            "pass",
+            "return len(luck), __history__[1].repl_output",
+        ],
+        "culprit": ["wait()\n" + CRASH, "return 0"],
+    }
+
+    def reply(messages):
+        steps = script[task := task_of(messages)]
+        if (task, len(steps)) == ("culprit", 1):
+            has_recovered.set()
+        elif (task, len(steps)) == ("lucky", 3):
+            assert has_begun.wait(60)
+        elif (task, len(steps)) == ("lucky", 2):
+            has_stepped.set()
+            assert has_recovered.wait(60)
+        return steps.pop(0)
+
+    with scope(wait=lambda: has_begun.set() or has_stepped.wait(60)):
+        (size, told), _ = run(reply)
+    assert size == 8
+    assert "run again" in told
+
+
+def test_the_hosts_iterators_are_on_the_clock_and_its_context_managers_are_left():
+    seen = []
+
+    def pages():
+        while True:
+            yield time.sleep(0.05)
+
+    @contextlib.contextmanager
+    def transaction():
+        try:
+            yield
+        except StepTimeoutError:
+            seen.append("rolled back")
+
+    inputs = {"pages": pages, "transaction": transaction}
+    error = error_of("with transaction():\n    for page in pages(): pass", inputs=inputs, exec_timeout=1)
+    assert isinstance(error, StepTimeoutError)
+    assert seen == ["rolled back"]
 
 
 def test_a_callback_that_crashes_is_an_error_in_the_tool_that_called_it():

@@ -1,5 +1,6 @@
 """What crosses between the host and the worker, and what stays by reference."""
 
+import array
 import contextlib
 import datetime as dt
 import enum
@@ -7,11 +8,13 @@ import functools
 import json
 import math
 import re
+import sqlite3
 import uuid
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import ChainMap, Counter, OrderedDict, defaultdict, deque
 from dataclasses import InitVar, dataclass, field
 from decimal import Decimal
 from fractions import Fraction
+from ipaddress import ip_address
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 from zoneinfo import ZoneInfo
@@ -200,6 +203,65 @@ def test_a_tools_generator_and_context_manager_work():
     code = "with transaction() as tx:\n    {}['k']\nreturn tx, list(pages())"
     assert run([code], inputs={"transaction": transaction, "pages": lambda: (n for n in (1, 2))}) == ("tx", [1, 2])
     assert seen == ["rolled back"]
+
+
+class Price(pydantic.BaseModel):
+    cents: int
+    note: str = ""
+    link: pydantic.HttpUrl | None = None
+    _cache: int = 0
+
+    @pydantic.field_validator("cents")
+    @classmethod
+    def in_cents(cls, euros):
+        return 100 * euros
+
+
+def test_a_changed_model_keeps_its_other_fields_and_its_private_state():
+    price = Price(cents=1, link="http://shop.test/tea")
+    price._cache = 5
+    code = "return price.model_copy(update={'note': f'{price.link}'}), price.model_dump(mode='json')['link']"
+    back, link = run([code], inputs={"price": price})
+    assert (back.cents, back.note, back._cache, link) == (100, "http://shop.test/tea", 5, "http://shop.test/tea")
+
+
+def test_attributes_that_are_not_fields_cross_too():
+    @dataclass
+    class Square:
+        side: int
+
+        def __post_init__(self):
+            self._area = self.side**2
+
+    class Planet(enum.Enum):
+        EARTH = (1, 2)
+
+        def __init__(self, moons, poles):
+            self.moons = moons
+
+    inputs = {"square": Square(2), "Square": Square, "planet": Planet.EARTH}
+    area, made, moons = run(["return square._area, Square(3), planet.moons"], inputs=inputs)
+    assert (area, made._area, moons) == (4, 9, 1)
+
+
+def test_what_a_library_gives_is_readable_or_says_that_it_is_not():
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        row = database.execute("select 1 as n").fetchone()
+    values = [row, re.match("(a)b", "ab"), ChainMap({"k": 1}), array.array("i", [7]), ip_address("127.0.0.1"), object()]
+    code = "row, match, chain, numbers, address, odd = get()\nprint(dict(row), match[1], chain, numbers[0], address)\n"
+    llm = Script([code + "f'{odd}'", "return 0"])
+    run(llm, inputs={"get": lambda: values})
+    assert "{'n': 1} a {'k': 1} 7 127.0.0.1" in llm.shown()
+    assert "can only be passed to a tool" in llm.shown()
+
+
+def test_a_tool_can_take_a_generator_a_named_tuple_and_a_skill_from_another_sandbox():
+    code = (
+        "import collections\nP = collections.namedtuple('P', 'x')\nreturn add(n for n in range(4)), x_of(P(2)), skill()"
+    )
+    inputs = {"add": lambda numbers: sum(numbers), "x_of": lambda point: point.x, "skill": run(["return lambda: 1"])}
+    assert run([code], inputs=inputs) == (6, 2, 1)
 
 
 def test_a_function_inside_data_can_be_called():

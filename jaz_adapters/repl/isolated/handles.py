@@ -52,6 +52,16 @@ class FunctionHandle(Handle):
         return self._way.ask("call", self, args, kwargs)
 
 
+class IteratorHandle(Handle):
+    """A generator or the like, which runs in the worker."""
+
+    def __iter__(self) -> IteratorHandle:
+        return self
+
+    def __next__(self) -> Any:
+        return self._way.ask("next", self)
+
+
 class HeldChecker:
     """Has the worker check a result against a type that only it knows."""
 

@@ -12,10 +12,10 @@ from ...run import is_fatal
 from ...tools import Tool
 from ..base import WantedType
 from . import errors
-from .handles import FunctionHandle, Handle, HeldChecker, HeldReturnType
+from .handles import FunctionHandle, Handle, HeldChecker, HeldReturnType, IteratorHandle
 from .histories import HistoryDecoder
-from .lending import Lease, Ref, Twins
-from .records import record_kind, restore
+from .lending import Lease, PrivateState, Ref, Twins, digests
+from .records import record_kind, restore, state_of
 from .values import Tree, checked, is_annotation
 from .wire import Frame
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from .service import Way
 
 _LONGEST_SUMMARY = 2_000
+_MOST_SPREAD = 100_000
+_PYDANTICS_VALUES = ("pydantic.types", "pydantic.networks")
 
 
 class HostDecoder(HistoryDecoder):
@@ -35,8 +37,8 @@ class HostDecoder(HistoryDecoder):
         """What a function in this frame holds, to keep the worker alive."""
         self._way = way
         self._handles = 0
-        self.borrowed: list[object] = []
-        """The host's own objects that this frame names."""
+        self._spread = 0
+        self._borrowed: list[object] = []
         self._loans = way.connection.loans
         self.parts: list[Tree]
         has_exports, *self.parts = checked(frame.body.parse(), list) or [False]
@@ -54,14 +56,15 @@ class HostDecoder(HistoryDecoder):
         self.twins[id(copy)] = copy, self._ref(index)
         return copy
 
-    def read_handle(self, index: Tree, summary: Tree, is_callable: Tree, attributes: Tree) -> Handle:
+    def read_handle(self, index: Tree, summary: Tree, ability: Tree, attributes: Tree) -> Handle:
         self._handles += 1
         parts = self._way, self._ref(index), checked(summary, str)[:_LONGEST_SUMMARY], self.decode(attributes)
-        return FunctionHandle(*parts, self.keeps) if is_callable else Handle(*parts)
+        kind = {"call": FunctionHandle, "next": IteratorHandle}.get(ability)
+        return kind(*parts, self.keeps) if kind else Handle(*parts)
 
     def read_host(self, number: Tree, method: Tree) -> Any:
         value = self._loans.value(number) if method is None else self._loans.tool(number, method)
-        self.borrowed.append(value)
+        self._borrowed.append(value)
         return value.original if isinstance(value, Tool) else value
 
     def read_tool(self, number: Tree, method: Tree) -> Tool:
@@ -72,16 +75,38 @@ class HostDecoder(HistoryDecoder):
 
     def read_record(self, number: Tree, tree: Tree) -> Any:
         kind: Any = self._loans.known_class(number)
-        handles, state = self._handles, self.decode(tree)
+        handles, spread, state = self._handles, self._spread, self.decode(tree)
         if record_kind(kind) != "model":
             return restore(kind, state)
+        fields, given, *private = state
         # The worker chooses a handle's repr, so one could pass for anything.
-        if handles == self._handles and (number, hash(repr(state[0]))) in self._loans.sent_states:
-            return restore(kind, state)
-        fields = state[0]["root"] if getattr(kind, "__pydantic_root_model__", False) else state[0]
-        model = kind.model_validate(fields, by_name=True, by_alias=False, from_attributes=False)
-        model.model_fields_set.intersection_update(state[1])
+        known = self._loans.sent_states if handles == self._handles else set()
+        whole, each = digests(number, fields)
+        if whole not in known:
+            _check_spread(self._spread - spread)
+            fields = _validated(kind, fields, {name for name, digest in each.items() if digest in known})
+        model = restore(kind, [fields, given])
+        if private:
+            model.__pydantic_private__ = dict(checked(private[0], PrivateState).attributes)
         return model
+
+    def read_simple(self, name: Tree, parts: Tree) -> Any:
+        value = super().read_simple(name, parts)
+        if isinstance(value, range):
+            self._spread += abs(value.stop - value.start) // abs(value.step)
+        return value
+
+    def read_named(self, names: Tree, items: Tree) -> NamedItems:
+        made = NamedItems(self.read_list(items))
+        vars(made).update({name: item for name, item in zip(names, made, strict=True) if name[:1] != "_"})
+        return made
+
+    def check_for_pydantic(self) -> None:
+        """It would dump a host object's fields, and make a list of any range."""
+        _check_spread(self._spread)
+        for item in self._borrowed:
+            if not isinstance(item, PrivateState) and type(item).__module__ not in _PYDANTICS_VALUES:
+                raise BoundaryError("A model that holds one of the host's objects cannot be built or dumped here.")
 
     def read_error(self, known: Tree, name: Tree, args: Tree, text: Tree, details: Tree) -> BaseException:
         base: Any = errors.COMMON[known] if isinstance(known, str) else self.decode(known)
@@ -112,6 +137,29 @@ class HostDecoder(HistoryDecoder):
         if self._lease is None:
             raise BoundaryError("The message is malformed: it refers to objects that it does not have.")
         return Ref(self._lease, checked(index, int))
+
+
+class NamedItems(tuple[Any, ...]):
+    """A named tuple whose class only the worker has."""
+
+
+def _check_spread(items: int) -> None:
+    if items > _MOST_SPREAD:
+        raise BoundaryError("The range is too long to be validated. Make it a list first.")
+
+
+def _validated(kind: Any, fields: dict[str, Any], unchanged: set[str]) -> dict[str, Any]:
+    """A field that the host has sent keeps its value, since a validator need not give the same twice."""
+    from pydantic import ValidationError
+
+    subject = fields["root"] if getattr(kind, "__pydantic_root_model__", False) else fields
+    try:
+        model = kind.model_validate(subject, by_name=True, by_alias=False, from_attributes=False)
+    except ValidationError as error:
+        if all(problem["loc"][:1] and problem["loc"][0] in unchanged for problem in error.errors()):
+            return fields
+        raise
+    return {name: fields[name] if name in unchanged else value for name, value in state_of(model)[0].items()}
 
 
 class _Shown:

@@ -8,6 +8,7 @@ as a connection or a response, can only be passed back.
 from __future__ import annotations
 
 import inspect
+from collections import ChainMap
 from collections.abc import Iterator
 from functools import partial
 from types import MemberDescriptorType, ModuleType, SimpleNamespace
@@ -19,7 +20,7 @@ from ..runtime import CONTAINER_METHODS
 from . import errors
 from .handles import Handle
 from .histories import Shelves, encode_entry, encode_history
-from .lending import Loans
+from .lending import Loans, PrivateState, digests
 from .link import Link
 from .records import record_kind, state_of
 from .shapes import Shaper, address_of, is_library, is_mirrored
@@ -27,6 +28,12 @@ from .values import Encoder, Tree
 
 _READING = (*CONTAINER_METHODS, "__next__")
 _ENTERING = ("__enter__", "__exit__")
+# Values that cannot be rebuilt from parts, and what may be read of each.
+_READABLE = {
+    "sqlite3.Row": "keys __getitem__ __iter__ __len__",
+    "re.Match": "group groups groupdict start end span __getitem__ __repr__",
+    "pydantic.networks": "__str__ __repr__",
+}
 _DEEPEST_TOOL = 3
 
 
@@ -50,6 +57,10 @@ class HostEncoder(Encoder):
             return self._tool(value)
         if isinstance(value, Handle) and (ref := value.__jaz_ref_in__(self._link)):
             return ref.tree()
+        if isinstance(value, Handle) and callable(value):  # It lives in another worker.
+            return self._tool(Tool(self._name, value))
+        if isinstance(value, ChainMap):
+            return self.encode(dict(value))
         if isinstance(value, History):
             return encode_history(value, self._shelves, self)
         if isinstance(value, HistoryEntry):
@@ -70,7 +81,9 @@ class HostEncoder(Encoder):
         elif (kind := record_kind(type(value))) and (kind == "namedtuple" or is_data(value)):
             number, state = self._define(type(value))[1], state_of(value)
             if kind == "model":
-                self._loans.sent_states.add((number, hash(repr(state[0]))))
+                whole, each = digests(number, state[0])
+                self._loans.sent_states.update((whole, *each.values()))
+                state += [PrivateState(private)] if (private := value.__pydantic_private__) else []
             return ["record", number, self.encode(state)]
         elif (is_data(value) or is_library(type(value))) and (plain := self.as_base(value)):
             return plain[0]
@@ -109,6 +122,9 @@ class HostEncoder(Encoder):
             self._looking_into.remove(id(value))
         operators = [operator for operator in operators if hasattr(kind, operator)]
         operators += ["__repr__", "__str__"] if is_record and kind.__repr__ is not object.__repr__ else []
+        if readable := _READABLE.get(f"{kind.__module__}.{kind.__name__}", _READABLE.get(kind.__module__, "")).split():
+            operators += [name for name in readable if name.startswith("__")]
+            methods |= {name: getattr(value, name) for name in readable if not name.startswith("__")}
         loan.offered |= {*methods, *operators}
         docs = {method: inspect.getdoc(function) for method, function in methods.items()}
         return ["object", loan.number, kind.__name__, inspect.getdoc(kind) if methods else None, operators, docs, held]

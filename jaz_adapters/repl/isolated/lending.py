@@ -38,6 +38,19 @@ Twins = dict[int, tuple[object, Ref]]
 """By the id of a value on the host: that value, and the object in the worker that it stands for."""
 
 
+class PrivateState:
+    """A pydantic model's private attributes. They stay on the host, and the worker's copy carries this instead."""
+
+    def __init__(self, attributes: dict[str, Any]) -> None:
+        self.attributes = dict(attributes)
+
+
+def digests(number: int, fields: dict[str, Any]) -> tuple[int, dict[str, int]]:
+    """Of a model of the class `number`, and of each of its fields."""
+    each = {name: hash((number, name, repr(value))) for name, value in fields.items()}
+    return hash((number, frozenset(each.values()))), each
+
+
 @dataclass(slots=True)
 class Loan:
     number: int
@@ -56,8 +69,8 @@ class Loans:
         self._by_id: dict[int, Loan] = {}
         self._definitions: dict[int, Any] = {}
         self._defined: dict[Any, int] = {}
-        self.sent_states: set[tuple[int, int]] = set()
-        """The pydantic models that the host itself has made, as class and digest. They need no second validation."""
+        self.sent_states: set[int] = set()
+        """The `digests` of the pydantic models that the host itself has sent. They need no second validation."""
 
     def lend(self, value: object, name: str) -> Loan:
         with self.lock:

@@ -23,6 +23,9 @@ from .values import Tree
 
 Decode = Callable[[Tree], Any]
 
+PRIVATE = "_on_the_host"
+"""Where a model keeps the stand-in for its private attributes."""
+
 _MEMBERS: dict[str, Callable[..., object]] = {"classmethod": classmethod, "staticmethod": staticmethod}
 _MEMBERS |= {"property": property, "function": lambda function: function, "value": lambda value: value}
 
@@ -207,6 +210,8 @@ def _enum(shape: Tree, decode: Decode) -> Any:
     base: Any = enum.Flag if "Flag" in traits else enum.Enum
     mixin = int if "int" in traits else str if "str" in traits else None
     kind = base(shape["name"], decode(shape["values"]), module="host", type=mixin)
+    for name, attributes in decode(shape["attributes"]).items():
+        vars(kind[name]).update(attributes)
     if shape["prints_value"]:
         kind.__str__ = lambda member: str(member.value)
         kind.__format__ = lambda member, style: format(member.value, style)

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 from weakref import WeakValueDictionary
 
-from ...exceptions import RunCancelledError
+from ...exceptions import BoundaryError, RunCancelledError
 from ..step import ACTIVE
 
 if TYPE_CHECKING:
@@ -106,6 +106,11 @@ class HostObject:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
+
+    def __str__(self) -> str:
+        if not vars(self):  # Its repr would pass for its text.
+            raise BoundaryError(f"This {type(self).__name__} stays outside the REPL, and can only be passed to a tool.")
+        return repr(self)
 
     def __copy__(self) -> HostObject:
         return self

@@ -55,5 +55,5 @@ def restore(kind: Any, state: Any) -> Any:
 
 
 def _is_free(kind: type, name: str) -> bool:
-    """Whether an attribute that is no field is public, and hides nothing of the class."""
-    return name[:1] != "_" and not hasattr(kind, name)
+    """Whether an attribute that is no field hides nothing of the class."""
+    return not name.startswith("__") and not hasattr(kind, name)

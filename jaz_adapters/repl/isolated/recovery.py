@@ -32,10 +32,10 @@ class Overdue(Exception):
 class Work:
     """One request of the host's. `spent` is the time that the worker has had it, and `calls` those being served.
 
-    `troubles` is told if a restart undoes the work after it has been answered.
+    `troubles` is told if a restart repeats or undoes the work after it has been answered.
     """
 
-    def __init__(self, limit: float, troubles: list[JazException] | None = None, *, is_repeatable: bool = True) -> None:
+    def __init__(self, limit: float, troubles: list[int] | None = None, *, is_repeatable: bool = True) -> None:
         self.is_repeatable = is_repeatable
         self.serial = 0
         self.limit = limit
@@ -48,8 +48,11 @@ class Work:
 
     def fail(self, failure: JazException) -> None:
         self.failure = self.failure or failure
+        self.doubt()
+
+    def doubt(self) -> None:
         if self.is_answered and self._troubles is not None:
-            self._troubles.append(failure)
+            self._troubles.append(self.serial)
 
     def blame(self, cause: Exception) -> None:
         if isinstance(cause, Overdue):
@@ -143,7 +146,11 @@ class Replay:
             return frame.to == got.work.serial and (not is_aside or hash(frame.body) == got.digest)
 
         frame = self._await(got.work, is_next)
-        if (frame.kind, hash(frame.body)) != (got.kind, got.digest):
+        if got.kind == REPLY:
+            got.work.doubt()  # Even with the same output, it may have read the clock or drawn a number.
+        if (frame.kind, hash(frame.body)) == (got.kind, got.digest):
+            self.steer("rename", frame.serial, got.serial)
+        elif not frame.kind == got.kind == REPLY:
             got.work.fail(
                 StepKilledError(
                     "The REPL was restarted because of another step, and this step did not come out the same when it "
@@ -152,8 +159,6 @@ class Replay:
             )
             if frame.kind in (REQUEST, SIDE_REQUEST):
                 self._send(Frame(REPLY, 0, frame.serial, STOP))
-        else:
-            self.steer("rename", frame.serial, got.serial)
         self.arrived.remove(frame)
 
     def _await(self, work: Work, is_wanted: Callable[[Frame], bool]) -> Frame:

@@ -6,14 +6,15 @@ import itertools
 import weakref
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from math import inf
+from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ...config import config_with
 from ...context import CURRENT, Context, current
-from ...exceptions import BoundaryError, ConfigurationError, JazException, WorkerLostError
+from ...exceptions import BoundaryError, ConfigurationError, JazException, StepTimeoutError, WorkerLostError
 from ...history import History
 from ..base import Door
 from ..step import tool_call_limit
@@ -123,6 +124,8 @@ class Service:
         self.counted_calls = 0
         self.tail_calls: list[tuple[Any, Twins]] = []
         self._tool_calls = 0
+        self._time_left = way.repl.exec_timeout or inf
+        self._entered: list[int] = []
         self._error: JazException | None = None
         self._tools_context: Context | None = None
 
@@ -149,22 +152,39 @@ class Service:
         if self.stop_reason or way.door is None or way.context is None:
             return reply(STOP)
         try:
-            decoder = HostDecoder(call, way, results)
+            start, decoder = monotonic(), HostDecoder(call, way, results)
             what, scope, *values = decoder.read_list(decoder.parts)
             serve: Callable[..., Any] = getattr(self, f"serve_{what}")
-            if what == "model" and not all(hasattr(item, "get_secret_value") for item in decoder.borrowed):
-                raise BoundaryError("A model that holds one of the host's objects cannot be built or dumped here.")
+            if what == "model":
+                decoder.check_for_pydantic()
             token = CURRENT.set(self._context(results if what in _DELEGATIONS else None))
             try:
                 with way.door.scope(checked(scope, dict)) if scope else _NO_SCOPE:
                     value = serve(way.door, results, *values)
             finally:
                 CURRENT.reset(token)
+                if what in ("operator", "model"):
+                    self._charge(monotonic() - start)
             reply(STOP if self.stop_reason else self._reply(what, value, results))
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt | WorkerLostError):
                 way.door.notice(error)
             reply(STOP if self.stop_reason else self._reply("raise", error, results))
+
+    def _charge(self, seconds: float) -> None:
+        """In process, this work would be the step's own."""
+        self._time_left -= seconds
+        if self._time_left < 0:
+            self._error = StepTimeoutError(
+                f"The step timed out after {self.way.repl.exec_timeout:g} s and was stopped. Do less in one step. "
+                "(The limit is the REPL's exec_timeout.)"
+            )
+
+    def leave_contexts(self, error: BaseException) -> None:
+        """A step that was stopped or killed inside `with` cannot do so itself."""
+        while self._entered:
+            with suppress(Exception):
+                self.way.connection.loans.offered(self._entered.pop(), "__exit__")(type(error), error, None)
 
     def _reply(self, what: str, value: Any, results: Twins) -> Body:
         if what not in ("invoke_all", "raise") and is_bare(value):
@@ -230,7 +250,11 @@ class Service:
             raise BoundaryError("A method is called as a tool.")
         operator = self.way.connection.loans.offered(number, name)
         if name != "__exit__":
-            return operator(*checked(args, list))
+            result = operator(*checked(args, list))
+            self._entered += [number] if name == "__enter__" else []
+            return result
+        with suppress(ValueError):
+            self._entered.remove(number)
         error = checked(args[0], (BaseException, type(None)))
         return operator(None if error is None else type(error), error, None)
 

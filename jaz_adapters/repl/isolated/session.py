@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ...context import current
 from ...door import Door as HostDoor
-from ...exceptions import BoundaryError, InputError, JazException, StepKilledError, StepTimeoutError
+from ...exceptions import BoundaryError, InputError, StepKilledError, StepTimeoutError
 from ...history import History
 from ...tools import Tool
 from ..base import Continued, Door, Outcome, Raised, Returned, Session, StepResult, TailCall
@@ -29,7 +29,10 @@ if TYPE_CHECKING:
     from .repl import WorkerREPL
 
 _ATOMS = (int, float, bool, type(None))
-_UNSURE = "(The REPL was restarted, and an earlier step could not be restored exactly. Check its variables.)\n"
+_UNSURE = (
+    "(The REPL was restarted, and some earlier steps were run again from their record, without their tools. "
+    "Variables that came from the clock or from chance may have changed.)\n"
+)
 
 
 class WorkerSession(Session):
@@ -42,7 +45,7 @@ class WorkerSession(Session):
         self._shelves = dict(shelves or {})
         self._opened: Way | None = None
         self._handed_on: Mapping[int, tuple[object, Ref]] = {}
-        self._troubles: list[JazException] = []
+        self._troubles: list[int] = []
 
     @property
     def way(self) -> Way:
@@ -139,7 +142,9 @@ class WorkerSession(Session):
             output, outcome = self._result(reply, service, is_child)
         except (BoundaryError, StepKilledError, StepTimeoutError) as error:
             output, outcome = f"{one_line(error)}\n", Continued(error)
+            service.leave_contexts(error)
         if reason := service.stop_reason:
+            service.leave_contexts(reason)
             output += "" if reason is door.stop_reason else f"{one_line(reason)}\n"
             return StepResult(output, Continued(reason))
         if isinstance(outcome, Continued):

@@ -20,6 +20,7 @@ from numbers import Number
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from ...tools import public_attributes
 from .records import record_kind
 from .values import Encoder, Tree
 
@@ -87,6 +88,8 @@ class Shaper:
         if what == "enum":
             traits = [base.__name__ for base in (int, str, Flag) if issubclass(kind, base)]
             values = {name: member.value for name, member in kind.__members__.items()}
+            attributes = {name: public_attributes(member) for name, member in kind.__members__.items()}
+            shape["attributes"] = self._encoder.encode(attributes)
             is_bare = issubclass(kind, int | str) and kind.__str__ is not Enum.__str__
             return shape | {"traits": traits, "values": self._encoder.encode(values), "prints_value": is_bare}
         return shape

@@ -90,6 +90,18 @@ _SIMPLE = {
     "Decimal": Simple("decimal", lambda value: [str(value)], lambda kind, text: kind(checked(text, str))),
     "Fraction": Simple("fractions", lambda value: [value.numerator, value.denominator], _fraction),
     "UUID": Simple("uuid", lambda value: [value.hex]),
+    **{
+        f"IPv{version}{what}": Simple(
+            "ipaddress", lambda value: [str(value)], lambda kind, text: kind(checked(text, str))
+        )
+        for version in (4, 6)
+        for what in ("Address", "Interface")
+    },
+    "array": Simple(
+        "array",
+        lambda value: [value.typecode, value.tobytes()],
+        lambda kind, code, data: kind(code, checked(data, bytes)),
+    ),
     "PosixPath": Simple("pathlib", lambda value: [str(value)]),
     "PurePosixPath": Simple("pathlib", lambda value: [str(value)]),
     "Pattern": Simple(

@@ -160,6 +160,9 @@ class Worker(Exchange):
     def do_call(self, door: WorkerDoor, number: int, limits: Any, function: Any, args: Any, kwargs: Any) -> Outgoing:
         return self._value(door, _as_step(door, limits, lambda: function(*args, **kwargs)))
 
+    def do_next(self, door: WorkerDoor, number: int, limits: Any, iterator: Any) -> Outgoing:
+        return self._value(door, _as_step(door, limits, lambda: next(iterator)))
+
     def do_describe(self, door: WorkerDoor, number: int, limits: Any, value: Any, name: str, room: int) -> Outgoing:
         from ...protocol.preview import describe
 

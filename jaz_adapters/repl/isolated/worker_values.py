@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from math import inf
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..base import WantedType
 from . import errors
 from .exchange import Outgoing
 from .histories import HistoryDecoder, encode_entry, encode_history
-from .mirrors import Mirrors
+from .mirrors import PRIVATE, Mirrors, Model
 from .proxies import HostFunction, HostObject, Token, host_function, host_object, target_of
 from .records import record_kind, restore, state_of
 from .values import Encoder, Tree
@@ -88,10 +89,13 @@ class WorkerEncoder(Encoder):
             held = state_of(value) if record_kind(type(value)) == "dataclass" else public_attributes(value)
             attributes = self.attempt(lambda: self.encode(held), COPY_ROOM)
         summary = brief(value, _SUMMARY_ROOM)
-        if callable(value):  # Its repr has an address, which would differ in a replay.
-            summary = f"<function {getattr(value, '__name__', type(value).__name__)}>"
+        ability = "call" if callable(value) else "next" if isinstance(value, Iterator) else None
+        if ability:  # Its repr has an address, which would differ in a replay.
+            summary = (
+                f"<{'function' if callable(value) else 'iterator'} {getattr(value, '__name__', type(value).__name__)}>"
+            )
         self.spend(len(summary))
-        return ["handle", self._export(value), summary, callable(value), attributes[0] if attributes else {}]
+        return ["handle", self._export(value), summary, ability, attributes[0] if attributes else {}]
 
     def other(self, value: Any) -> Tree:
         if isinstance(value, StandIn):
@@ -111,7 +115,10 @@ class WorkerEncoder(Encoder):
         if isinstance(value, type) and (number := self._mirrors.numbers.get(value)):
             return ["defined", number]
         if record_kind(type(value)) and (number := self._mirrors.numbers.get(type(value))):
-            return ["record", number, self.encode(state_of(value))]
+            private = [vars(value)[PRIVATE]] if isinstance(value, Model) and PRIVATE in vars(value) else []
+            return ["record", number, self.encode([*state_of(value), *private] if private else state_of(value))]
+        if self.room == inf and record_kind(type(value)) == "namedtuple":
+            return ["named", list(value._fields), self.each(value)]
         plain = self.as_base(value) if self.room == inf else None
         return plain[0] if plain else self.handle(value)
 
@@ -164,7 +171,10 @@ class WorkerDecoder(HistoryDecoder):
         raise BoundaryError(f"This method needs {name}, which stays outside the REPL.")
 
     def read_record(self, number: int, state: Tree) -> Any:
-        return restore(self._mirrors.get(number), self.decode(state))
+        record = restore(self._mirrors.get(number), parts := self.decode(state))
+        if isinstance(record, Model) and len(parts) > 2:
+            vars(record)[PRIVATE] = parts[2]
+        return record
 
     def read_function(self, number: int, *about: Any) -> HostFunction:
         return host_function(Token.received(number), *about)
