@@ -171,7 +171,7 @@ class Door:
     def call_tool(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self.run.check()
         args, kwargs = tuple(map(original, args)), {name: original(value) for name, value in kwargs.items()}
-        listeners = self.hooks.listeners
+        listeners = self.hooks.listeners if tool.is_call else {}
         # After the run, this is a function that model code returned, and it is the user who is calling.
         if self.run.closed or ("on_tool_call_enter" not in listeners and "on_tool_call_exit" not in listeners):
             return _for_model(self._run_tool(tool, args, kwargs))

@@ -24,6 +24,7 @@ STEP_FILE_PREFIX = "<step "
 
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None), list, tuple, dict, set})
 _DATA_PACKAGES = frozenset({"builtins", "datetime", "pathlib", "re", "uuid", "zoneinfo", "PIL"})
+_PANDAS_SCALARS = frozenset({"Timestamp", "Timedelta", "Period", "Interval", "NaTType"})
 # Their methods are machinery that a subclass inherits, not something that its author offers.
 _MACHINERY = frozenset({"builtins", "collections", "enum", "pydantic", "typing", "langchain_core", "jaz_adapters"})
 
@@ -31,7 +32,8 @@ _MACHINERY = frozenset({"builtins", "collections", "enum", "pydantic", "typing",
 class Tool:
     """A callable as model code sees it. `original` is what the user passed; `function` is what runs.
 
-    The result of a tool that `finishes` ends the invoke, as a `return` would.
+    The result of a tool that `finishes` ends the invoke, as a `return` would. One that is no call, but a property
+    or an item, is journalled and is not shown to hooks.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class Tool:
         signature: str | None = None,
         doc: str | None = None,
         finishes: bool = False,
+        is_call: bool = True,
     ) -> None:
         self.name = name
         self.function = function
@@ -50,6 +53,7 @@ class Tool:
         self.signature = signature
         self.doc = doc
         self.finishes = finishes
+        self.is_call = is_call
 
     def renamed(self, name: str) -> Tool:
         tool = copy.copy(self)
@@ -123,19 +127,20 @@ def is_data(value: object) -> bool:
         or ((dataclasses.is_dataclass(value) or hasattr(kind, "model_fields")) and not _has_async_methods(kind))
         or hasattr(kind, "__array__")
         or kind.__module__.partition(".")[0] in _DATA_PACKAGES
+        or (kind.__module__.startswith("pandas") and kind.__name__ in _PANDAS_SCALARS)
     )
 
 
 def _defines_methods(kind: type) -> bool:
-    return any(not name.startswith("_") and inspect.isfunction(member) for name, member in _class_members(kind).items())
+    return any(not name.startswith("_") and inspect.isfunction(member) for name, member in class_members(kind).items())
 
 
 def _has_async_methods(kind: type) -> bool:
     """A record with one of these is a client, not data, and its methods have to be awaited."""
-    return any(name[:1] != "_" and inspect.iscoroutinefunction(member) for name, member in _class_members(kind).items())
+    return any(name[:1] != "_" and inspect.iscoroutinefunction(member) for name, member in class_members(kind).items())
 
 
-def _class_members(kind: type) -> dict[str, object]:
+def class_members(kind: type) -> dict[str, object]:
     members: dict[str, object] = {}
     for base in reversed(kind.__mro__):
         if base.__module__.partition(".")[0] not in _MACHINERY:
@@ -152,7 +157,7 @@ def public_attributes(value: object) -> dict[str, object]:
 def public_methods(value: object) -> dict[str, Callable[..., Any]]:
     methods = {
         name: getattr(value, name)
-        for name, member in _class_members(type(value)).items()
+        for name, member in class_members(type(value)).items()
         if name[:1] != "_" and (callable(member) or isinstance(member, classmethod)) and not isinstance(member, type)
     }
     held = public_attributes(value).items()

@@ -70,7 +70,7 @@ def test_an_object_that_outlives_the_attempt_gets_nothing_twice(look):
 
 def test_what_others_did_to_a_shared_object_meanwhile_is_kept():
     cart = Cart()
-    run = Invoking(["cart.add('a')\nn = len(cart.items)", "approve()\nreturn cart.count()"], lambda: {"cart": cart})
+    run = Invoking(["cart.add('a')\nprint(cart.items[0])", "approve()\nreturn cart.count()"], lambda: {"cart": cart})
     run.start()
     cart.add("another customer's")
     run.resume("yes")

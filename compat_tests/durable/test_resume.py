@@ -1,6 +1,7 @@
 """A resumed run repeats nothing, gets its variables back, and stops rather than go wrong. Models are scripted."""
 
 import asyncio
+import re
 import threading
 import time
 
@@ -217,7 +218,7 @@ class Attempt:
 )
 def test_a_divergence_stops_the_resume_and_names_the_step(code, message):
     attempt, counted = Attempt(), Counted()
-    script = {"root": ["n = hidden['attempt']()", code, "approve()"], "child": "return 1"}
+    script = {"root": ["pass", re.sub(r"\bn\b(?!=)", "hidden['attempt']()", code), "approve()"], "child": "return 1"}
     run = Invoking(script, lambda: attempt.inputs(pay=counted.tool(), refund=counted.tool()))
     run.start()
     calls, requests = list(counted.calls), len(run.llm.requests)

@@ -65,7 +65,10 @@ class Box:
 words = set('the quick brown fox jumps over a lazy dog'.split())
 mixed = {None, 1, 'a', ('b', 2), frozenset('xyz'), 2.5}
 a, b, *_ = words
-work = set(words)
+work, added = set(words), []
+added += words
+from itertools import permutations as orders
+added += next(orders(words, 2))
 popped = [work.pop(), work.add('new'), work.pop(), work.pop()]
 def walk():
     yield from given
@@ -75,7 +78,7 @@ got = [
     sorted(words, key=len),
     list(enumerate(words)), list(itertools.combinations(words, 2))[:3], collections.Counter(words).most_common(2),
     f'{words}', str({'in': [words, mixed]}), '%s' % words, '{}'.format(words), list(map(list, [words])),
-    json.dumps(words, default=list), type(words) is set,
+    json.dumps(words, default=list), type(words) is set, added,
 ]
 for w in words:
     send(w)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -15,20 +15,41 @@ from .patches import apply, follow
 from .snapshot import Snapshot
 
 
+class _Counted(Generator[Any, Any, Any]):
+    """`drawn` becomes None once the iterator has been driven in a way that a count cannot tell."""
+
+    def __init__(self, iterator: Any) -> None:
+        self._iterator = iterator
+        self.drawn: int | None = 0
+
+    def send(self, value: Any) -> Any:
+        self.drawn = self.drawn + 1 if self.drawn is not None and value is None else None
+        return next(self._iterator) if value is None else self._iterator.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        self.drawn = None
+        return self._iterator.throw(*error)
+
+    def close(self) -> None:
+        self.drawn = None
+        self._iterator.close()
+
+
 class Arguments:
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], objects: Objects) -> None:
         self.given = self.passed = args, kwargs
         self._values = [*args, *(kwargs[name] for name in sorted(kwargs))]
         self._objects = objects
         self._before: Snapshot | None = None
-        self._drawn: list[int] = []
+        self._counted: list[_Counted] = []
 
     def watch(self) -> list[object]:
         """Before the call. Gives the tool objects among the arguments, whose changes are kept apart."""
         if SCALARS.issuperset(map(type, self._values)):
             return []
         self._before = Snapshot(self._values, self._objects.by_id)
-        counted = {key: self._counted(iterator) for key, iterator in self._iterators().items()}
+        counted = {key: _Counted(iterator) for key, iterator in self._iterators().items()}
+        self._counted = list(counted.values())
         if counted:
             args, kwargs = self.given
             self.passed = (
@@ -44,18 +65,6 @@ class Arguments:
             if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools")
         }
 
-    def _counted(self, iterator: Iterator[Any]) -> Iterator[Any]:
-        drawn, number = self._drawn, len(self._drawn)
-        drawn.append(0)
-
-        def items() -> Iterator[Any]:
-            drawn[number] += 1
-            for item in iterator:
-                yield item
-                drawn[number] += 1
-
-        return items()
-
     def refer(self, value: object) -> Tree:
         path = self._before.path_to(value) if self._before else None
         return self._objects.refer(value) if path is None else path
@@ -67,7 +76,7 @@ class Arguments:
         return Snapshot(self._values, self._objects.by_id).classes
 
     def changes(self) -> dict[str, Any]:
-        changes: dict[str, Any] = {"drawn": self._drawn[:]} if self._drawn else {}
+        changes: dict[str, Any] = {"drawn": [items.drawn for items in self._counted]} if self._counted else {}
         if self._before and (patch := self._before.advance(self.refer)):
             changes["arguments"] = patch
         return changes
@@ -78,6 +87,8 @@ class Arguments:
                 apply(self._values, patch, self.resolve, self.classes())
             except CodecError as error:
                 raise CodecError(f"A change that {call} made to its arguments cannot be made again: {error}.") from None
+        if None in changes.get("drawn", ()):
+            raise CodecError(f"What {call} sent to a generator among its arguments was not recorded.")
         if "drawn" in changes:
             for iterator, count in zip(self._iterators().values(), changes["drawn"], strict=False):
                 with suppress(Exception):  # The tool met the same error, and what came of it is in the record.

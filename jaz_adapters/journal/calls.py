@@ -102,7 +102,7 @@ class ToolCall:
         self._journal.objects.end_rewinds()
         self._place.reach_new_ground()
         if decision != questions.FAIL:
-            self._record("end", *self._stored(decision[questions.RESULT]), {})
+            self._record("end", *self._stored(decision[questions.RESULT], []), {})
             return decision[questions.RESULT]
         error = UnfinishedCallError(
             f"{self._tool.name}() was cut off by a restart. It may or may not have taken effect, and was not repeated."
@@ -129,7 +129,7 @@ class ToolCall:
             numbers = journal.objects.leave(entered, self._name) if entered else {}
             error = journal.cut_off.pop(self._key, error)  # Even if the tool caught it, its work is not done.
             if error is None:
-                self._record("end", *self._stored(result), self._memory(numbers))
+                self._record("end", *self._stored(result, entered), self._memory(numbers))
                 return result
             if error is journal.stopped:
                 if journal.paused_by.startswith(self._key):
@@ -161,8 +161,15 @@ class ToolCall:
         self._record("pause", "asked", [question], stored)
         return journal.stop(journal.keeper.pause(question, asked.question), self._key)
 
-    def _stored(self, result: object) -> tuple[str, Tree]:
-        return "value", encode_or_lose(result, self._arguments.refer)
+    def _stored(self, result: object, entered: list[Any]) -> tuple[str, Tree]:
+        def refer(value: object) -> Tree:
+            return self._arguments.refer(value) or self._journal.objects.part_of(entered, value)
+
+        return "value", encode_or_lose(result, refer)
+
+    def _resolve(self, reference: Tree) -> object:
+        is_part = isinstance(reference, dict)
+        return self._journal.objects.part(reference) if is_part else self._arguments.resolve(reference)
 
     def _memory(self, numbers: dict[str, int]) -> dict[str, Any]:
         memory = self._arguments.changes()
@@ -178,9 +185,11 @@ class ToolCall:
         if end.memory.get("holder") and self._holder is not None:
             objects.bind(end.memory["holder"], self._holder)
         try:
-            value = self._recorded_value(end)
+            if is_lost(end.value):
+                raise CodecError(f"The result of {self._name} could not be stored: {end.value[1]}.")
             self._replay_inner_calls()
             objects.replay(numbers)
+            value = self._recorded_value(end)
             with using(current()._replace(lane=self._lane)):
                 self._arguments.redo(end.memory, self._name)
         except CodecError as problem:
@@ -193,10 +202,8 @@ class ToolCall:
         return value
 
     def _recorded_value(self, end: End) -> Any:
-        if is_lost(end.value):
-            raise CodecError(f"The result of {self._name} could not be stored: {end.value[1]}.")
         try:
-            return decode(end.value, self._arguments.resolve, _Likely(self._tool, self._arguments))
+            return decode(end.value, self._resolve, _Likely(self._tool, self._arguments))
         except CodecError as error:
             raise CodecError(f"The result of {self._name} cannot be brought back: {error}.") from None
 

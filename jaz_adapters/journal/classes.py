@@ -8,6 +8,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from ..exceptions import JournalError
+from ..repl.step import ACTIVE
+
 
 def class_name(kind: type) -> str:
     return f"{kind.__module__}:{kind.__qualname__}"
@@ -40,11 +43,22 @@ def builtin_base(kind: type) -> Any:
 
 
 def rebuild_error(
-    name: str, bases: list[type], text: str, args: tuple[Any, ...], held: dict[str, Any]
+    name: str, bases: list[type], text: str, args: tuple[Any, ...], held: dict[str, Any], lost: dict[str, str]
 ) -> BaseException:
     """With no constructor of the user's. Where the class is gone or prints differently, a look-alike stands in."""
     module, _, path = name.partition(":")
-    members = {"__module__": module, "__qualname__": path, "__str__": lambda self: text}
+
+    def missing(self: object, attribute: str) -> Any:
+        if attribute in lost and ACTIVE.get() is not None:
+            raise JournalError(
+                f"The run cannot be resumed: its code reads .{attribute} of a {path} that a call raised, and that "
+                f"could not be stored ({lost[attribute]}). Have the tool raise an error that holds only data."
+            )
+        raise AttributeError(f"{path!r} object has no attribute {attribute!r}")
+
+    members: dict[str, Any] = {"__module__": module, "__qualname__": path, "__str__": lambda self: text}
+    members |= {key[:-2]: lambda *_, given=held[key], **options: given for key in held if key.endswith("()")}
+    members["__getattr__"] = missing
 
     def build(kind: type) -> BaseException:
         base = builtin_base(kind)
@@ -55,7 +69,7 @@ def rebuild_error(
         return error
 
     with suppress(Exception):
-        if class_name(bases[0]) == name and str(error := build(bases[0])) == text:
+        if not lost and class_name(bases[0]) == name and str(error := build(bases[0])) == text:
             return error
     for base in bases:
         with suppress(Exception):  # Some cannot be subclassed, or need arguments that could not be stored.

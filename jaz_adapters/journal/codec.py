@@ -122,17 +122,16 @@ class _Encoder:
         return ["object", class_name(kind), fixed, contents, self.encode(attributes_of(value))]
 
     def _error(self, error: BaseException) -> Tree:
-        """Always succeeds: an argument that cannot be stored becomes text, and such an attribute is left out."""
+        """Always succeeds: an argument that cannot be stored becomes text, and such an attribute is marked as lost."""
         args = error.args
         if isinstance(error, OSError) and error.filename is not None:
             args = (error.errno, error.strerror, error.filename, None, error.filename2)
         held = {name: item for name, item in vars(error).items() if name != "history"}
         if isinstance(error, NameError | ImportError | AttributeError):
             held["name"] = error.name
-        stored = {}
-        for name, item in held.items():
-            with suppress(CodecError):
-                stored[name] = encode(item)
+        if form_name(type(error)) == "pydantic_core.ValidationError":  # It cannot be made again, so a look-alike is.
+            held |= {f"{name}()": getattr(error, name)() for name in ("errors", "error_count", "json")}
+        stored = {name: encode_or_lose(item) for name, item in held.items()}
         lineage = [class_name(base) for base in type(error).__mro__ if issubclass(base, BaseException)]
         return ["error", lineage, _message(error), list(map(_or_as_text, args)), stored]
 
@@ -214,12 +213,16 @@ class _Decoder:
 
     def _error(self, lineage: list[str], text: str, args: list[Tree], stored: dict[str, Tree]) -> BaseException:
         found = [find_class(name, self._likely) for name in lineage]
-        held = {}
+        held, lost = {}, {}
         for name, tree in stored.items():
-            with suppress(CodecError):
+            try:
                 held[name] = decode(tree, None, self._likely)
+            except CodecError as error:
+                lost[name] = str(error)
         bases = [kind for kind in found if kind is not None and issubclass(kind, BaseException)]
-        return rebuild_error(lineage[0], bases, text, tuple(decode(arg, None, self._likely) for arg in args), held)
+        return rebuild_error(
+            lineage[0], bases, text, tuple(decode(arg, None, self._likely) for arg in args), held, lost
+        )
 
 
 def set_attribute(holder: object, name: str, value: object) -> None:
@@ -261,7 +264,9 @@ def _is_record(value: object, base: type) -> bool:
         return True
     if kind.__module__.partition(".")[0] in ("pydantic", "ipaddress", "collections"):
         return True
-    return not callable(value) and all(map(is_model_code, public_methods(value).values()))
+    return not (callable(value) or hasattr(kind, "__getattr__")) and all(
+        map(is_model_code, public_methods(value).values())
+    )
 
 
 def _contents(value: Any, base: Any) -> Any:

@@ -15,8 +15,9 @@ from contextlib import suppress
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from ..fingerprint import fingerprint
 from ..tools import tool_objects
-from .codec import CodecError, Tree, is_lost
+from .codec import CodecError, Tree, decode, encode_or_lose, is_lost
 from .patches import ConflictError, Patch, apply, follow, has_all
 from .snapshot import Snapshot
 
@@ -64,6 +65,7 @@ class _Tracked:
         self.pending: deque[Change] = deque()
         self.last_change = 0
         self.running = 0
+        self.has_lent_a_part = False
         self.before: Snapshot | None = None
 
 
@@ -105,6 +107,26 @@ class Objects:
     def refer(self, value: object) -> Tree:
         tracked = self.by_id.get(id(value))
         return None if tracked is None else tracked.name
+
+    def part_of(self, entered: list[_Tracked], value: object) -> Tree:
+        """For a result that one of these objects still holds: where it does, and a copy."""
+        for tracked in entered:
+            if tracked.before and (path := tracked.before.path_to(value)):
+                if is_lost(copy := encode_or_lose(value, self.refer)):
+                    return None
+                tracked.has_lent_a_part = True
+                return {"of": tracked.name, "at": path, "copy": copy}
+        return None
+
+    def part(self, reference: dict[str, Any]) -> object:
+        """The part itself, so that later changes show through. But the copy, if the object has since moved on."""
+        copy = decode(reference["copy"], self.named)
+        if tracked := self._by_name.get(reference["of"]):
+            tracked.has_lent_a_part = True
+            with suppress(ConflictError):
+                if fingerprint(part := follow(tracked.holder, reference["at"])) == fingerprint(copy):
+                    return part
+        return copy
 
     def named(self, name: str) -> object:
         if name not in self._by_name:
@@ -255,7 +277,7 @@ class Bound:
 
     def close(self) -> None:
         for path, (tracked, first, reached) in self._firsts.items():
-            if path not in self._unread:
+            if path not in self._unread or tracked.has_lent_a_part:
                 self._objects.keep_for_rewind(self._key + path, tracked, first, reached)
 
 

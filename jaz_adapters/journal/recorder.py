@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -26,6 +27,7 @@ from ..hooks.events import (
 )
 from ..llm import LLMResponse
 from ..repl.base import Returned, TailCall
+from ..repl.steady import VARIABLES
 from ..run import Run, is_fatal
 from ..text import cut_middle
 from ..tools import Tool
@@ -61,6 +63,7 @@ class Recorder(Hook):
         self._finished = 0
         self._timeout: str | None = None
         self._is_asking = False
+        self._variables: dict[str, str] = {}
         self._bound: Bound | None = None
 
     @property
@@ -205,6 +208,7 @@ class Recorder(Hook):
         assert self._bound is not None
         self.begin_step(event.iteration)
         self._bound.note(event.code)
+        self._variables = {}
 
     def on_repl_exec_exit(self, event: REPLExecExit) -> Effects:
         journal, lane = self.journal, self.lane
@@ -215,11 +219,15 @@ class Recorder(Hook):
         if recorded is None:
             if journal.past.attempts and journal.past.has_anything_at(f"{lane.key}{lane.branches}."):
                 raise journal.diverged(self.where, "ended without a call that it made before")
-            journal.add("step", lane.key, digest)
+            journal.add("step", lane.key, digest, *filter(None, [self._variables]))
         elif digest != recorded and not (self._timeout and digest.startswith(_TIMED_OUT)):
             output = cut_middle(event.entry.repl_output.strip(), 300)
             now = f" (its output is now {output!r})" if output else ""
             raise journal.diverged(self.where, f"printed, returned or called something other than before{now}")
+        # One that is missing was set to the very object that it held, which a rebuilt value need not be.
+        before = journal.past.variables.get(lane.key, {})
+        if changed := [name for name in before if self._variables.get(name, before[name]) != before[name]]:
+            raise journal.diverged(self.where, f"gave another value than before to {', '.join(changed)}")
         following = journal.past.replies.get(f"{self._key}{self._finished}.")
         return [HandOver(following.hand_overs > event.call.hand_overs)] if following else []
 
@@ -254,6 +262,9 @@ class Recorder(Hook):
 
     def observe(self, context: Context, kind: str, value: Any) -> Any:
         journal, lane = self.journal, context.lane or self.lane
+        if kind == VARIABLES:
+            self._variables = json.loads(value)
+            return value
         if lane.readings is None:
             lane.readings = Readings(lane.key, journal.past.seen.get(lane.key, ()))
         recorded = lane.readings.next_kind

@@ -5,7 +5,7 @@ invoke's key is its place; its step N adds "N."; the calls and threads of a step
 
     invoke    id        place, digest of each input, whether another invoke ran beside it, shapes of the inputs
     reply     step      hand-overs so far, text, cut off, tokens (prompt, completion, cached), cost, tokens paid for
-    step      step      digest of what it did
+    step      step      digest of what it did, digests of the variables that it set (if it set any)
     failure   step      the error that ended the invoke before this step's reply, whether it surely was handled
     seen      lane      [kind, value, times] for readings of the clock and of chance
     start     call      tool, digest of the arguments
@@ -102,6 +102,7 @@ class Past:
         self.invokes: dict[str, Invoked] = {}
         self.replies: dict[str, Reply] = {}
         self.steps: dict[str, str] = {}
+        self.variables: dict[str, dict[str, str]] = {}
         self.failures: dict[str, Tree] = {}
         self.seen: dict[str, list[list[Any]]] = {}
         self.calls: dict[str, CallRecord] = {}
@@ -123,7 +124,7 @@ class Past:
             case "reply":
                 self.replies[key] = Reply(*fields)
             case "step":
-                self.steps[key] = fields[0]
+                self.steps[key], self.variables[key] = fields[0], fields[1] if fields[1:] else {}
             case "failure" if fields[1] or not self._follows_failure:
                 self.failures[key] = fields[0]
             case "seen":

@@ -20,6 +20,7 @@ from typing import Any
 
 from ..syntax import parse
 from .guard import FRAME_ATTRIBUTES, RUNTIME_NAME, STEP_FUNCTION, check_attribute, check_format_string, check_name
+from .members import EVERY_NAME
 from .steady_code import steadied
 
 _WORD = re.compile(r"[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*")
@@ -47,7 +48,7 @@ def compile_step(
     if has_guarded_expression:
         body = list(map(_Expressions(tool_methods).visit, body))
     if is_journalled:
-        body = steadied(body)
+        body = steadied(body, EVERY_NAME in tool_methods)
     statements = _Statements(finishers)
     body = statements.block(body, top=True, tail=True)
 

@@ -15,6 +15,7 @@ from .guard import BUILTINS
 from .imports import DEFAULT_IMPORTS, Importer, ImportPolicy
 from .report import SOURCES_NAME, describe_error, forget_frames
 from .runtime import END, Finish, Runtime, conveniences, delegation
+from .steady import VARIABLES, observed
 from .step import Step
 from .watchdog import watchdog
 
@@ -106,8 +107,9 @@ class PythonSession(Session):
         runtime = self._runtime
         step = Step(door, runtime.output, self.repl.exec_timeout, self.repl.max_tool_calls, self._arithmetic)
         runtime.door, runtime.running = door, step
+        attempt = self._attempt_and_note_variables if door.is_journalled else self._attempt
         try:
-            outcome, report = step.run(lambda: self._attempt(code, step))
+            outcome, report = step.run(lambda: attempt(code, step))
         except Stop as stop:  # It landed while an earlier error was being described.
             outcome, report = self._failure(stop, step)
         finally:
@@ -118,6 +120,15 @@ class PythonSession(Session):
         if report and output and not output.endswith("\n"):
             output += "\n"
         return StepResult(output + report, outcome)
+
+    def _attempt_and_note_variables(self, code: str, step: Step) -> tuple[Outcome, str]:
+        from .variables import digests_of_changed
+
+        before = dict(self.namespace)
+        outcome, report = self._attempt(code, step)
+        if isinstance(outcome, Continued) and not step.is_stopping:
+            observed(VARIABLES, digests_of_changed(before, dict(self.namespace)))
+        return outcome, report
 
     def _attempt(self, code: str, step: Step) -> tuple[Outcome, str]:
         runtime = self._runtime

@@ -10,17 +10,16 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
+from types import BuiltinMethodType, ModuleType
 from typing import Any
 
 from ..tools import STEP_FILE_PREFIX
 from .step import ACTIVE
 
-CLOCK, CHANCE = "clock", "random source"
+CLOCK, CHANCE, VARIABLES = "clock", "random source", "variables"
 
 _SETS = frozenset({set, frozenset})
 _HOLDERS = frozenset({list, tuple, dict, defaultdict, *_SETS})
-# Two processes' monotonic clocks have nothing in common, so each is moved to where the wall clock was.
-_EPOCH = time.time() - time.monotonic()
 
 
 def is_on() -> bool:
@@ -37,8 +36,16 @@ def wall_clock() -> float:
     return observed(CLOCK, time.time())  # type: ignore[no-any-return]
 
 
-def monotonic_clock() -> float:
-    return observed(CLOCK, _EPOCH + time.monotonic())  # type: ignore[no-any-return]
+def continued(clock: Callable[[], float]) -> Callable[[], float]:
+    """A monotonic clock. On another machine it starts elsewhere, so it is moved to go on from the recorded one."""
+
+    @cache
+    def offset() -> float:
+        zero = time.time() - clock()
+        moved: float = zero - observed("clock's zero", zero)
+        return moved if abs(moved) > 1 else 0.0
+
+    return lambda: observed(CLOCK, offset() + clock())
 
 
 def random_bytes(count: int) -> bytes:
@@ -50,20 +57,37 @@ def fresh_seed() -> int:
 
 
 def attribute(holder: Any, name: str) -> Any:
-    """`now`, `utcnow`, `today` and `sample`, which are methods of classes that cannot be replaced."""
+    """The clock, chance and folders, where they are reached by methods of classes that cannot be replaced."""
     value, kind = getattr(holder, name), holder if isinstance(holder, type) else type(holder)
+    is_pandas = kind.__module__.partition(".")[0] == "pandas"
+    if name in ("mkdir", "makedirs"):
+        return partial(_make_folder, value) if kind is ModuleType or isinstance(holder, os.PathLike) else value
     if name == "sample":
-        is_table = kind.__module__.partition(".")[0] == "pandas" and holder is not kind
-        return partial(_sample, value) if is_table else value
-    if not issubclass(kind, datetime.date):
+        numpy_random = sys._getframe(1).f_builtins["__import__"].__jaz_views__.get("numpy.random")
+        return partial(_sample, value, numpy_random) if is_pandas and holder is not kind else value
+    if not issubclass(kind, datetime.date) or not (is_pandas or isinstance(value, BuiltinMethodType)):
         return value
     if name == "utcnow":
-        return lambda: kind.fromtimestamp(wall_clock(), datetime.UTC).replace(tzinfo=None)  # type: ignore[call-arg]
+        zone = datetime.UTC if is_pandas else None
+        return lambda: kind.fromtimestamp(wall_clock(), datetime.UTC).replace(tzinfo=zone)  # type: ignore[call-arg]
     return lambda *zone, **named_zone: kind.fromtimestamp(wall_clock(), *zone, **named_zone)
 
 
-def _sample(sample: Callable[..., Any], *args: Any, random_state: Any = None, **kwargs: Any) -> Any:
-    return sample(*args, random_state=fresh_seed() % 2**32 if random_state is None else random_state, **kwargs)
+def _sample(sample: Callable[..., Any], numpy_random: Any, *args: Any, random_state: Any = None, **kwargs: Any) -> Any:
+    if random_state is None:  # From the generator that the step's own `numpy.random.seed` reaches.
+        random_state = getattr(numpy_random and numpy_random.rand, "__self__", None) or fresh_seed() % 2**32
+    return sample(*args, random_state=random_state, **kwargs)
+
+
+def _make_folder(make: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+    """A folder that the step itself made in an earlier attempt is no error."""
+    try:
+        make(*args, **kwargs)
+    except FileExistsError:
+        if observed("state of a folder", "was there") == "was there":
+            raise
+    else:
+        observed("state of a folder", "made")
 
 
 def ordered(value: Any) -> Any:

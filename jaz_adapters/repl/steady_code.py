@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
+from .guard import RUNTIME_NAME
 from .steady import builtin_name
 
 _WALKS_ARGUMENTS = frozenset(
@@ -18,13 +19,15 @@ _WALKS_ARGUMENTS = frozenset(
 )
 _BREAKS_TIES_BY_ORDER = frozenset({"sorted", "min", "max"})
 _PRINTS_ARGUMENTS = frozenset({"print", "str", "repr", "ascii", "format"})
-_READS_CLOCK_OR_CHANCE = frozenset({"now", "utcnow", "today", "sample"})
+_READS_CLOCK_OR_CHANCE = frozenset({"now", "utcnow", "today", "sample", "mkdir", "makedirs"})
 _GIVES_NO_SET = frozenset("range len enumerate zip map filter str int float round split splitlines strip join".split())
 _LOAD = ast.Load()
 
 
-def steadied(body: list[ast.stmt]) -> list[ast.stmt]:
+def steadied(body: list[ast.stmt], watches_members: bool) -> list[ast.stmt]:
     body = list(map(_Steadier().visit, body))
+    if watches_members:
+        body = list(map(_MemberAccess().visit, body))
     last = body[-1] if body else None
     if isinstance(last, ast.Expr) and not isinstance(last.value, ast.Call):
         last.value = _through("shown", last.value)
@@ -67,7 +70,7 @@ def _through(function: str, node: ast.expr) -> ast.expr:
     return _if_needed(function, node, node)
 
 
-class _Steadier(ast.NodeTransformer):
+class _Transformer(ast.NodeTransformer):
     def visit_match_case(self, node: ast.match_case) -> ast.AST:
         pattern = node.pattern  # It may hold a dotted name, but no call.
         node.pattern = ast.MatchAs(None, None, lineno=pattern.lineno, col_offset=0, end_lineno=0, end_col_offset=0)
@@ -81,7 +84,47 @@ class _Steadier(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         return node
 
+
+class _MemberAccess(_Transformer):
+    """Any attribute or item may be a tool object's, once one with properties or the like is bound."""
+
+    def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if getattr(node.value, "id", None) != RUNTIME_NAME and not getattr(node, "attr", "").startswith("_"):
+            at = _place(node)
+            members = ast.Attribute(ast.Name(RUNTIME_NAME, _LOAD, **at), "members", _LOAD, **at)
+            node.value = ast.Call(members, [node.value], [], **at)
+        return node
+
+    visit_Subscript = visit_Attribute
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        annotation, node.annotation = node.annotation, ast.Constant(None)  # A dataclass may read it as text.
+        self.generic_visit(node)
+        node.annotation = annotation
+        return node
+
+
+class _Steadier(_Transformer):
+    def __init__(self) -> None:
+        self._aliases: dict[str, str] = {}
+        self._counters: set[str] = set()
+
+    def visit_alias(self, node: ast.alias) -> ast.AST:
+        self._aliases[node.asname or node.name] = node.name
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        self.generic_visit(node)
+        # Not every operand: this is the commonest statement of a hot loop.
+        may_be_set = isinstance(node.value, ast.Name | ast.Set | ast.SetComp | ast.Call)
+        if isinstance(node.op, ast.Add) and may_be_set and _name_of(node.value) not in self._counters:
+            node.value = _through("ordered", node.value)
+        return node
+
     def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
+        if isinstance(node.target, ast.Name) and _name_of(getattr(node.iter, "func", node.iter)) == "range":
+            self._counters.add(node.target.id)
         self.generic_visit(node)
         node.iter = _through("ordered", node.iter)
         return node
@@ -122,7 +165,7 @@ class _Steadier(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        name = _name_of(node.func)
+        name = self._aliases.get(name := _name_of(node.func), name)
         if name == "pop" and isinstance(node.func, ast.Attribute) and not node.args and not node.keywords:
             return _if_needed("pop", node.func.value, node)
         if name == "map" and node.args and _name_of(node.args[0]) in ("list", "tuple", "join"):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from .steady import CHANCE, fresh_seed, monotonic_clock, observed, random_bytes, wall_clock
+from .steady import CHANCE, continued, fresh_seed, observed, random_bytes, wall_clock
 
 Substitutes = dict[str, Any]
 
@@ -28,7 +28,7 @@ def steady_time(sleep: Callable[[float], None]) -> Substitutes:
     def in_nanoseconds(clock: Callable[[], float]) -> Callable[[], int]:
         return lambda: int(clock() * 1e9)
 
-    clocks = {"time": wall_clock, "monotonic": monotonic_clock, "perf_counter": monotonic_clock}
+    clocks = {"time": wall_clock, "monotonic": continued(time.monotonic), "perf_counter": continued(time.perf_counter)}
     clocks |= {"process_time": used(time.process_time), "thread_time": used(time.thread_time)}
     return {
         **clocks,
@@ -88,9 +88,14 @@ def _uuid(module: Any) -> Substitutes:
 
 def _numpy_random(module: Any) -> Substitutes:
     own = module.RandomState(fresh_seed() % 2**32)
+
+    def seed(seed: Any = None) -> None:
+        own.seed(seed := fresh_seed() % 2**32 if seed is None else seed)
+        module.seed(seed)  # Libraries draw from that one.
+
     return {
         **{name: getattr(own, name) for name in module.__all__ if hasattr(own, name)},
-        "seed": lambda seed=None: own.seed(fresh_seed() % 2**32 if seed is None else seed),
+        "seed": seed,
         "default_rng": lambda seed=None: module.default_rng(fresh_seed() if seed is None else seed),
     }
 

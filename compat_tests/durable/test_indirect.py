@@ -1,0 +1,141 @@
+"""Effects and values that a step reaches by less direct ways than a call. Models are scripted."""
+
+import functools
+import itertools
+import time
+
+import httpx
+import pydantic
+import pytest
+
+from jaz_adapters.exceptions import DivergenceError, JournalError
+
+from .threads import Invoking
+
+EVERYTHING = {"allowed_imports": ["*"]}
+
+
+def resumed(code, result, inputs=dict):
+    return Invoking([code, f"approve()\nreturn {result}"], inputs, repl=EVERYTHING).through_a_pause()
+
+
+@pytest.mark.parametrize("shape", ["property", "cached", "slot", "proxy"])
+def test_a_call_through_a_property_or_proxy_is_made_once(shape):
+    sent = []
+
+    class Messages:
+        def get(self):
+            sent.append(1)
+            return "sent"
+
+    class Slotted:
+        __slots__ = ("messages",)
+
+        def __init__(self):
+            self.messages = Messages()
+
+    client = {
+        "property": type("Client", (), {"messages": property(lambda self: Messages())}),
+        "cached": type("Client", (), {"messages": functools.cached_property(lambda self: Messages())}),
+        "slot": Slotted,
+        "proxy": type(
+            "Client",
+            (),
+            {"__getattr__": lambda self, name: {"messages": Messages}.get(name, lambda: getattr(0, name))()},
+        ),
+    }[shape]
+    code = "first = client.messages.get()\nalias = client.messages\nsecond = alias.get()\nplain = {'a': [1]}['a'][0]"
+    assert resumed(code, "first, second, plain", lambda: {"client": client()}) == ("sent", "sent", 1)
+    assert sent == [1, 1]
+
+
+def test_items_and_properties_are_journalled():
+    log, ids = [], itertools.count(7)
+
+    class Store:
+        next_id = property(lambda self: next(ids), lambda self, value: log.append(value))
+
+        def __getitem__(self, key):
+            return len(log)
+
+        def __setitem__(self, key, value):
+            log.append((key, value))
+
+    code = "kv['a'] = 1\nkv['a'] += 5\nkv.next_id = 0\nkv.plain = kv.next_id"
+    assert resumed(code, "kv.plain, kv.next_id", lambda: {"kv": Store()}) == (7, 8)
+    assert log == [("a", 1), ("a", 6), 0]
+
+
+class Cart:
+    def __init__(self):
+        self._items = []
+
+    def items(self):
+        return self._items
+
+    def add(self, item):
+        self._items.append(item)
+
+    def total(self):
+        return sum(self._items)
+
+
+@pytest.mark.parametrize("outlives", [False, True])
+def test_a_result_that_is_part_of_its_object_stays_so(outlives):
+    cart = Cart()
+    code = "held = cart.items()\ncart.add(5)\ncart.items().append(7)\ncart.add(1)"
+    assert resumed(code, "sum(held), cart.total()", lambda: {"cart": cart if outlives else Cart()}) == (13, 13)
+
+
+def test_a_journal_does_not_change_what_live_code_gives():
+    def drive(generator):
+        next(generator)
+        return generator.send(5)
+
+    code = """
+import time, numpy as np, pandas as pd
+def echo():
+    yield (yield)
+np.random.seed(0)
+drawn = list(pd.Series(range(100)).sample(3))
+return 0 < deadline - time.monotonic() <= 600, drawn, str(pd.Timestamp.utcnow().tz), drive(echo())
+"""
+    run = Invoking([code], lambda: {"deadline": time.monotonic() + 600, "drive": drive}, repl=EVERYTHING)
+    run.start()
+    assert run.result == (True, [26, 86, 2], "UTC", 5)
+    with pytest.raises(JournalError, match="the call of drive in step 1 sent to a generator"):
+        resumed("def echo():\n    yield (yield)\ndrive(echo())", "1", lambda: {"drive": drive})
+
+
+def test_the_monotonic_clock_goes_on_from_another_machines(monkeypatch):
+    run = Invoking(["import time\nstart = time.perf_counter()", "approve()\nreturn time.perf_counter() - start"])
+    run.start()
+    monkeypatch.setattr(time, "perf_counter", lambda real=time.perf_counter: real() - 1e6)
+    run.resume("yes")
+    assert 0 <= run.result < 1_000
+
+
+class Order(pydantic.BaseModel):
+    number: int = pydantic.Field(default_factory=itertools.count().__next__)
+
+
+@pytest.mark.parametrize("value", ["Order()", "{'deep': [pd.Timestamp('now')]}", "np.random.RandomState().rand(2)"])
+def test_a_variable_that_comes_out_differently_stops_the_resume(value):
+    with pytest.raises(DivergenceError, match="step 1 gave another value than before to v"):
+        resumed(f"import numpy as np, pandas as pd\nv = {value}", "v", lambda: {"Order": Order})
+
+
+def test_a_folder_that_the_step_made_is_no_error_the_second_time(tmp_path):
+    code = "(folder / 'out').mkdir()\ntry: folder.mkdir()\nexcept FileExistsError: was_there = True"
+    assert resumed(code, "was_there", lambda: {"folder": tmp_path}) is True
+
+
+def test_what_an_exception_held_is_there_or_stops_the_resume():
+    def fetch():
+        raise httpx.HTTPStatusError("409", request=None, response=httpx.Response(409))
+
+    inputs = {"fetch": fetch, "check": lambda: Order(number="many")}
+    code = "try: check()\nexcept ValueError as e: kind = e.errors()[0]['type']\ntry: fetch()\nexcept Exception: pass"
+    assert resumed(code, "kind", lambda: inputs) == "int_parsing"
+    with pytest.raises(JournalError, match=r"reads \.response of a HTTPStatusError"):
+        resumed("try: fetch()\nexcept Exception as e: getattr(e, 'response', None)", "1", lambda: inputs)
