@@ -20,6 +20,7 @@ from jaz_adapters.exceptions import ConfigurationError
 from jaz_adapters.history import holds_entries
 from jaz_adapters.hooks import Hook
 from jaz_adapters.llm import BaseLLM
+from jaz_adapters.request import checked_hooks
 from jaz_adapters.text import cut_middle
 
 from . import results, running, saving
@@ -61,6 +62,8 @@ class JazAgent(CodeAgent):
         history: Sequence[HistoryEntry] | None = None,
         **kwargs: Any,
     ) -> None:
+        if "sub_llm" in kwargs:
+            raise ConfigurationError("JazAgent calls that argument sub_model, to go with smolagents' model.")
         by_position = inspect.signature(CodeAgent.__init__).bind_partial(self, tools, model, *args).arguments
         kwargs = dict(list(by_position.items())[3:], **kwargs)
         if not kwargs.get("prompt_templates"):
@@ -234,13 +237,6 @@ def take_over(agent: JazAgent, *, has_max_steps: bool = False) -> None:
     agent.jaz = Work(agent.memory, has_max_steps=has_max_steps)
     agent.jaz.follow_memory(agent.memory)
     agent.memory.system_prompt.system_prompt = agent.system_prompt
-
-
-def checked_hooks(hooks: Any) -> list[Hook | ConfigOverride]:
-    listed = list(hooks) if isinstance(hooks, Iterable) else [hooks]
-    if wrong := [hook for hook in listed if not isinstance(hook, Hook | ConfigOverride)]:
-        raise ConfigurationError(f"hooks= takes instances of Hook, not {wrong[0]!r}.")
-    return listed
 
 
 def checked_sub_model(given: object) -> Model | None:

@@ -46,7 +46,7 @@ class Branch(Hook):
         self.owns_stream = relay is not None
         self.relay: Relay | None = relay or (above.relay if above else None)
         self.usage_is_known = True
-        self._place: str = f"{above._place}{above.agent.step_number}." if above and not relay else ""
+        self.place: str = f"{above.place}{above.agent.step_number}." if above and not relay else ""
         self._chain_id: str | None = None
 
     def on_invoke_enter(self, event: InvokeEnter) -> None:
@@ -67,12 +67,12 @@ class Branch(Hook):
         if isinstance(step, ActionStep):
             # A copy, because a consumer may take any `is_final_answer` for the end of the run.
             step, number = copy.copy(step), StepNumber(step.step_number)
-            number.label = f"{self._place}{step.step_number}"
+            number.label = f"{self.place}{step.step_number}"
             step.step_number, step.is_final_answer = number, False
         # Tokens of parallel children would be mixed up beyond reading.
         is_in_order = isinstance(step, ChatMessageStreamDelta) and self.relay.is_worker
         if is_in_order or isinstance(step, ActionStep | PlanningStep):
-            vars(step).update(agent=self.agent, depth=self._place.count(".") + 1)
+            vars(step).update(agent=self.agent, depth=self.place.count(".") + 1)
             self.relay.post(step)
 
 

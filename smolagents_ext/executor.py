@@ -16,7 +16,7 @@ from smolagents.local_python_executor import (
     PythonExecutor,
 )
 
-from jaz_adapters import ConfigOverride
+from jaz_adapters import ConfigOverride, get_config
 from jaz_adapters.api import drive
 from jaz_adapters.context import RESERVED_NAMES, Context
 from jaz_adapters.exceptions import ConfigurationError
@@ -59,6 +59,7 @@ class JazExecutor(PythonExecutor):
             AgentREPL(settings, allow_raise=False),
         )
         self.repl, self.root_repl = self._own
+        self._built_under = get_config().repl
         self._configured: BaseREPL | None = None
         self._imports_in_worker: set[str] | None = None
         length = settings.max_print_outputs_length
@@ -148,7 +149,8 @@ class JazExecutor(PythonExecutor):
 
     def use(self, configured: BaseREPL) -> None:
         """A REPL that the user has configured, such as an isolated one, is never quietly swapped for the agent's."""
-        chosen = None if type(configured) in (PythonREPL, AgentREPL) else configured
+        asked_for = (configured, self._built_under)
+        chosen = next((repl for repl in asked_for if type(repl) not in (PythonREPL, AgentREPL)), None)
         if chosen is not self._configured:
             self._configured = chosen
             self.move_to(chosen)

@@ -8,8 +8,9 @@ from typing import cast
 from smolagents import CodeAgent, Model
 
 from jaz_adapters.exceptions import ConfigurationError
+from jaz_adapters.request import checked_hooks
 
-from .agent import Hooks, JazAgent, checked_hooks, checked_sub_model, take_over
+from .agent import Hooks, JazAgent, checked_sub_model, take_over
 from .remote import executor_for
 
 _NEW_ATTRIBUTES = ("history", "hooks", "jaz", "sub_model")

@@ -20,6 +20,7 @@ from jaz_adapters.request import Request
 
 from .branch import count_tokens
 from .chat import Chat, entries_of
+from .console import ChildLogger
 from .inputs import described, images_among, run_inputs
 from .internals import fork, instrumented
 from .llm import model_of
@@ -196,6 +197,8 @@ def run_child(tree: Tree, request: Request) -> Any:
     child.jaz.is_child, child.python_executor, child.name = True, None, None
     child.planning_interval, child.final_answer_checks = None, []
     turn = child.jaz.turn = Turn(tree, child, request, child.jaz.chat)
+    if place := turn.branch.place:
+        child.logger = child.monitor.logger = ChildLogger(child.logger, place)  # type: ignore[assignment]
     child.model = child.monitor.tracked_model = model_of(turn.invocation.config.llm)
     task, images = described(request.inputs.get("task", ""), {}), images_among(request.inputs, tree.images)
     try:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from rich.live import Live
 from rich.markdown import Markdown
 from rich.text import Text
-from smolagents import AgentLogger, ChatMessage, LogLevel, MessageRole
+from smolagents import ChatMessage, LogLevel, MessageRole
 from smolagents.agents import ActionOutput
 from smolagents.local_python_executor import fix_final_answer_code
 from smolagents.memory import ActionStep, ToolCall
@@ -31,9 +31,10 @@ from jaz_adapters.run import is_fatal
 from jaz_adapters.syntax import parse
 
 from .chat import shown_answer
+from .console import logs
 from .llm import SmolLLM, chat_messages, model_of, reply_of
 from .results import printable, with_originals
-from .transcript import SentMessages, note_told_error
+from .transcript import SentMessages, before_report, note_told_error
 
 if TYPE_CHECKING:
     from .agent import JazAgent
@@ -55,7 +56,7 @@ def take_step(agent: JazAgent, turn: Turn, memory_step: ActionStep) -> Generator
         call = ToolCall(name="python_interpreter", arguments=reply.code, id=f"call_{len(agent.memory.steps)}")
         yield call
         step.tool_calls = [call]
-        if _logs(agent, LogLevel.INFO):
+        if logs(agent.logger, LogLevel.INFO):
             agent.logger.log_code(title="Running:", content=sanitize_for_rich(reply.code))
     before = len(invocation.log)
     try:
@@ -105,7 +106,7 @@ def _ask(agent: JazAgent, turn: Turn, step: ActionStep) -> Generator[Any, None, 
             raise
         if query.response is not None:
             turn.chat.last_request = transcript.size, query.response.prompt_tokens
-            if _logs(agent, LogLevel.DEBUG):
+            if logs(agent.logger, LogLevel.DEBUG):
                 text = sanitize_for_rich(query.response.content)
                 agent.logger.log_markdown(text, title="The model's reply:", level=LogLevel.DEBUG)
             return query.response
@@ -203,8 +204,9 @@ def _record(agent: JazAgent, turn: Turn, step: ActionStep, error: BaseException 
         step.error = AgentParsingError(observation, agent.logger)
         return
     step.observations = observation
-    if turn.invocation.log[-1].repl_output and _logs(agent, LogLevel.INFO):
-        agent.logger.log(Text(sanitize_for_rich(observation.rstrip())))
+    printed = observation if error is None else before_report(observation, one_line(error))  # An error logs itself.
+    if printed and turn.invocation.log[-1].repl_output and logs(agent.logger, LogLevel.INFO):
+        agent.logger.log(Text(sanitize_for_rich(printed.rstrip())))
     if error is None:
         return
     # In smolagents' own words, which applications match on.
@@ -213,8 +215,3 @@ def _record(agent: JazAgent, turn: Turn, step: ActionStep, error: BaseException 
     note_told_error(step, one_line(error))
     if isinstance(error, ForbiddenImportError):
         agent.logger.log(Text(_IMPORT_ADVICE, style="bold red"))
-
-
-def _logs(agent: JazAgent, level: LogLevel) -> bool:
-    """smolagents builds its panels before it looks at the level, and that costs as much as the rest of a step."""
-    return type(agent.logger) is not AgentLogger or agent.logger.level >= level

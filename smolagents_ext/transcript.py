@@ -245,8 +245,12 @@ class MemoryTranscript(Transcript):
 def note_told_error(step: ActionStep, line: str) -> None:
     """Mark that the step's observations end with a report of its error, of which `line` is the gist."""
     text, kind = step.observations or "", line.partition(":")[0]
-    start = text.find(TRACEBACK) if TRACEBACK in text else text.rfind(kind)
-    setattr(step, _TOLD, _Told(kind, text[start:].rstrip() if start >= 0 else "", str(step.error)))
+    setattr(step, _TOLD, _Told(kind, text.removeprefix(before_report(text, line)).rstrip(), str(step.error)))
+
+
+def before_report(observation: str, line: str) -> str:
+    start = observation.find(TRACEBACK) if TRACEBACK in observation else observation.rfind(line.partition(":")[0])
+    return observation[:start] if start >= 0 else observation
 
 
 def observation_of(step: ActionStep) -> str:

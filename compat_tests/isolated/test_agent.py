@@ -41,3 +41,10 @@ def test_a_managed_jaz_agent_runs_in_its_managers_sandbox():
     with agent_of(["final_answer(member('Where?'))"], managed_agents=[member]) as manager, member:  # noqa: SIM117
         with ConfigOverride(repl=IsolatedREPL()):
             assert "sandbox" in manager.run("Go.")
+
+
+def test_an_agent_built_under_isolation_stays_isolated_outside_it():
+    with ConfigOverride(repl=IsolatedREPL()):
+        agent = agent_of([WHERE + "final_answer(place)"])
+    with agent:
+        assert agent.run("Go.") == "sandbox"

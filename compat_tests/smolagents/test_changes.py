@@ -6,7 +6,7 @@ import pytest
 from smolagents import ActionStep, CodeAgent, FinalAnswerStep, LogLevel, TaskStep, Timing
 
 from jaz_adapters import ConfigOverride, invoke
-from jaz_adapters.exceptions import BudgetPoolExhaustedError
+from jaz_adapters.exceptions import BudgetPoolExhaustedError, ConfigurationError
 from jaz_adapters.hooks import BudgetPool
 from smolagents_ext import JazAgent, retrofit
 
@@ -235,3 +235,16 @@ def test_a_function_that_was_passed_in_comes_back_as_itself(kind):
     agent = agent_of(blocks("final_answer((f, {'in': [f]}, rows))"), kind=kind)
     bare, nested, same = agent.run("Go.", additional_args={"f": given, "rows": rows})
     assert bare is given and nested["in"][0] is given and same is rows
+
+
+def test_the_console_marks_a_child_and_tells_an_error_once(capsys):
+    script = ["print(6 * 7)\n1 / 0", "return [invoke(task='child')]", "return 1"]
+    agent_of(script, verbosity_level=LogLevel.INFO).run("Go.")
+    shown = capsys.readouterr().out
+    assert [shown.count(text) for text in ("New run", "Final answer:", "ZeroDivisionError")] == [1, 1, 1]
+    assert "Step 2.1" in shown and "The invoke in step 2 returned: 1" in shown and "42" in shown
+
+
+def test_the_cores_name_for_the_sub_model_is_pointed_out():
+    with pytest.raises(ConfigurationError, match="sub_model"):
+        agent_of([], sub_llm=Model([]))

@@ -1,7 +1,9 @@
 """Long runs, and conversations that go on with `reset=False`."""
 
+import gc
 import random
 import tracemalloc
+import weakref
 
 import pytest
 from smolagents import ActionStep, LogLevel, TokenUsage
@@ -163,3 +165,17 @@ def test_a_hand_over_for_room_keeps_both_sets_of_variables_and_the_fresh_window(
     agent = agent_of(reply, window=2_500)
     assert agent.run("I am Ada.") == 2
     assert agent.run("Tell.", reset=False) == (1, 2) and "xxxx" not in agent.model.llm.text()
+
+
+def test_every_caller_after_the_conversations_own_is_freed():
+    def make():
+        made.append(weakref.ref(big := set()))
+        return big
+
+    def alive():
+        gc.collect()
+        return [held() is not None for held in made]
+
+    made = []
+    agent = agent_of([*[f"big = make()\n{HAND_OVER}"] * 3, "return alive()"], [make, alive])
+    assert agent.run("Go.") == [True, False, False]
