@@ -10,7 +10,6 @@ from jaz_adapters import ConfigOverride, History
 from jaz_adapters.aio import on_own_thread
 from jaz_adapters.context import Defaults, bind_all, current, using
 from jaz_adapters.exceptions import ConfigurationError
-from jaz_adapters.hooks import Hook
 from jaz_adapters.request import checked_hooks
 from jaz_adapters.tools import named
 
@@ -23,7 +22,7 @@ T = TypeVar("T")
 
 
 class Lending:
-    def __init__(self, llm: object, tools: Iterable[object], hooks: Iterable[Hook], sub_llm: object) -> None:
+    def __init__(self, llm: object, tools: Iterable[object], hooks: Iterable[object], sub_llm: object) -> None:
         if llm is None:
             raise ConfigurationError("No model was given. Pass a LangChain chat model or a LiteLLM model id.")
         if not isinstance(tools, Iterable) or hasattr(tools, "invoke") or isinstance(tools, str):
