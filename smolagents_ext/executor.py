@@ -79,6 +79,7 @@ class JazExecutor(PythonExecutor):
         self.session = session
         self._home: Session | None = None
         """The conversation's session, while a tail call runs in another."""
+        self._from_earlier_turns: set[str] = set()
         self._sent: dict[str, Any] = {}
         self._for_worker: dict[str, Any] = {}
         self._functions_sent: dict[str, Any] = {}
@@ -179,13 +180,16 @@ class JazExecutor(PythonExecutor):
     def begin_turn(self) -> None:
         self.users_variables()
         self._left = None
+        self._from_earlier_turns = set(self.session.names())
 
     def follow(self, session: Session, *, is_run: bool) -> None:
-        """Move to a tail call's successor. Only a run's first caller is kept, for the conversation's next turn."""
+        """Move to a tail call's successor. Of a run's first caller, what earlier turns made is kept for the next."""
         if session is self.session:
             return
         if is_run and self._home is None:
             self._home = self.session
+            kept = {*self._from_earlier_turns, *self._sent, *self.static_tools, *_NOT_THE_USERS}
+            self._home.unbind([name for name in self._home.names() if name not in kept])
         else:
             self.session.close()
         self.session = session

@@ -160,14 +160,17 @@ def test_a_hand_over_for_room_keeps_both_sets_of_variables_and_the_fresh_window(
             return "return invoke(task='Carry on.', n=n)"
         if "Carry on." in messages[-1]["content"]:
             return "n += 1\nreturn n"
-        return "return kept, n" if "Tell." in messages[-1]["content"] else "kept = n = 1\nprint('x' * 500)"
+        if "Keep." in messages[-1]["content"]:
+            return "kept = 1\nreturn kept"
+        return "return kept, n" if "Tell." in messages[-1]["content"] else "n = 1\nprint('x' * 500)"
 
     agent = agent_of(reply, window=2_500)
-    assert agent.run("I am Ada.") == 2
+    agent.run("Keep.")
+    assert agent.run("I am Ada.", reset=False) == 2
     assert agent.run("Tell.", reset=False) == (1, 2) and "xxxx" not in agent.model.llm.text()
 
 
-def test_every_caller_after_the_conversations_own_is_freed():
+def test_every_caller_is_freed():
     def make():
         made.append(weakref.ref(big := set()))
         return big
@@ -178,4 +181,4 @@ def test_every_caller_after_the_conversations_own_is_freed():
 
     made = []
     agent = agent_of([*[f"big = make()\n{HAND_OVER}"] * 3, "return alive()"], [make, alive])
-    assert agent.run("Go.") == [True, False, False]
+    assert agent.run("Go.") == [False, False, False]

@@ -117,6 +117,7 @@ class Worker(Exchange):
 
     def on_unbind(self, number: int, names: list[str]) -> None:
         self._sessions[number].unbind(names)
+        self.wants_snapshot |= bool(proxies.released)
 
     def on_extend(self, key: int, entries: History) -> None:
         for history in self.kept.get(key, ()):
