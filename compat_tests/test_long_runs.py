@@ -1,9 +1,9 @@
 """Tail calls and the window, on every host."""
 
 import gc
-import inspect
 import random
 import re
+import traceback
 import tracemalloc
 import weakref
 
@@ -59,7 +59,7 @@ def test_a_filtered_history_or_a_summary_is_the_models_choice(host):
 def test_a_tail_call_keeps_the_stack_and_the_depth_flat(host):
     stacks = []
     llm = Script([f"look()\n{RECIPE}"] * 150 + ["return len(prev_history)"])
-    with scope(look=lambda: stacks.append(len(inspect.stack(0)))):
+    with scope(look=lambda: stacks.append(sum(1 for _ in traceback.walk_stack(None)))):
         assert host(llm, IterationLimit(200), RecursionLimit(max_depth=2)) == 150
     assert len(set(stacks)) == 1
 
