@@ -32,7 +32,7 @@ class Origin:
 
     def __init__(self, function: FunctionType) -> None:
         self.namespace = namespace = function.__globals__
-        self.builtins: Mapping[str, Any] = function.__builtins__  # type: ignore[attr-defined]
+        self.builtins: Mapping[str, Any] = function.__builtins__
         self.sources: Mapping[str, str] = self.builtins.get(SOURCES_NAME, {})
         if not self.sources and FORMAT_NAME in namespace:
             self.sources = {namespace["__file__"]: Path(namespace["__file__"]).read_text(encoding="utf-8-sig")}
