@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from .. import syntax
 from ..repl.imports import Importer
@@ -32,7 +32,7 @@ class Origin:
 
     def __init__(self, function: FunctionType) -> None:
         self.namespace = namespace = function.__globals__
-        self.builtins: Mapping[str, Any] = function.__builtins__
+        self.builtins: Mapping[str, Any] = cast(Any, function).__builtins__
         self.sources: Mapping[str, str] = self.builtins.get(SOURCES_NAME, {})
         if not self.sources and FORMAT_NAME in namespace:
             self.sources = {namespace["__file__"]: Path(namespace["__file__"]).read_text(encoding="utf-8-sig")}
