@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import gc
 import random
 import signal
 import subprocess
@@ -232,3 +233,11 @@ heavy = "asyncio genai_prices langchain_core langfuse litellm numpy opentelemetr
 print([name for name in heavy if name in sys.modules])
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_no_collection_can_start_while_the_watchdog_reads_the_threads_frames(monkeypatch):
+    collecting, read_frames = [], sys._current_frames
+    monkeypatch.setattr(sys, "_current_frames", lambda: collecting.append(gc.isenabled()) or read_frames())
+    invoke(ConfigOverride(llm=MockLLM(["while True: pass", "return 0"]), repl=PythonREPL(exec_timeout=0.05)))
+    assert set(collecting) == {False}
+    assert gc.isenabled()

@@ -6,6 +6,7 @@ The thread, and the routing of the standard streams, exist only while some sessi
 
 from __future__ import annotations
 
+import gc
 import inspect
 import os
 import sys
@@ -67,8 +68,19 @@ def _patrol(wanted: threading.Lock) -> None:
                 _inspect_threads()
 
 
+def _current_frames() -> dict[int, FrameType]:
+    """On 3.11 a collection can start inside this call, under the lock that a new thread needs, and hang the process."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return sys._current_frames()
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _inspect_threads() -> None:
-    frames = sys._current_frames()
+    frames = _current_frames()
     for thread, strand in list(strands.items()):
         step = strand.step
         in_callback = strand.away and thread in frames and _is_model_frame(frames[thread])
@@ -81,7 +93,7 @@ def _inspect_threads() -> None:
 
 
 def _may_interrupt(thread: int, strand: Strand) -> bool:
-    frame: FrameType | None = sys._current_frames().get(thread)
+    frame: FrameType | None = _current_frames().get(thread)
     if frame is None or _is_model_frame(frame):
         return frame is not None
     if strand.away:
