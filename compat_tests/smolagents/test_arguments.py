@@ -117,11 +117,13 @@ def test_additional_args_are_variables_and_are_not_pasted():
 
 
 def test_the_executor_shares_its_variables_with_the_user():
-    agent = agent_of(["total = a + b + c\nreturn invoke(task='Go on.', total=total)", "return total", "return a + b"])
+    script = ["total = a + b + c\nreturn total", "return invoke(task='Go on.', n=total)", "return n", "return a + b"]
+    agent = agent_of(script)
     agent.state["a"] = 1
     agent.python_executor.send_variables({"b": 2})
     assert agent.python_executor("c = 3\nprint(c)").logs == "3\n"
     assert agent.run("Go.") == agent.python_executor.state["total"] == 6
+    assert agent.run("Hand over.") == agent.python_executor.state["total"] == 6
     assert agent.run("Again.") == 3
     with pytest.raises(InterpreterError, match="ZeroDivisionError"):
         agent.python_executor("1 / 0")
