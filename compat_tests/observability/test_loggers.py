@@ -111,7 +111,7 @@ def test_parallel_roots_share_one_tree(terminal):
 def test_the_streams_are_left_as_they_were_found(ending, terminal, monkeypatch):
     monkeypatch.setattr(sys, "stdout", terminal)
     monkeypatch.setattr(sys, "stderr", terminal)
-    replies = iter(["print('for the ' + 'model')\ninvoke(task='child')", "return 1", ending])
+    replies = iter(["print('step ' + 'output')\ninvoke(task='child')", "return 1", ending])
 
     def model(messages):
         print("from the program")
@@ -125,8 +125,8 @@ def test_the_streams_are_left_as_they_were_found(ending, terminal, monkeypatch):
     except ValueError:
         assert "raise" in ending
     assert (sys.stdout, sys.stderr) == (terminal, terminal)
-    assert "for the model" in seen[-1]
-    assert "for the model" not in terminal.getvalue()
+    assert "step output" in seen[-1]
+    assert "step output" not in terminal.getvalue()
     # Each is written where the tree has just been erased, and the tree is drawn again below it.
     assert terminal.getvalue().count("\x1b[2Kfrom rich\n") >= 2
     assert terminal.getvalue().count("\x1b[2Kfrom the program\n") >= 2
