@@ -32,6 +32,7 @@ _MACHINERY = frozenset({"builtins", "collections", "enum", "pydantic", "typing",
 class Tool:
     """A callable as model code sees it. `original` is what the user passed; `function` is what runs.
 
+    `face` is the object whose attributes model code can reach, where that must be less than the original.
     The result of a tool that `finishes` ends the invoke, as a `return` would. One that is no call, but a property
     or an item, is journalled and is not shown to hooks.
     """
@@ -42,6 +43,7 @@ class Tool:
         function: Callable[..., Any],
         *,
         original: object = None,
+        face: object = None,
         signature: str | None = None,
         doc: str | None = None,
         finishes: bool = False,
@@ -50,6 +52,7 @@ class Tool:
         self.name = name
         self.function = function
         self.original = function if original is None else original
+        self.face = self.original if face is None else face
         self.signature = signature
         self.doc = doc
         self.finishes = finishes

@@ -159,10 +159,10 @@ class BoundTool(StandIn):
             return getattr(tool.original, name, tool.name)
         if name.startswith("__"):
             raise AttributeError(name)
-        return self.__jaz_runtime__.adopt_method(f"{tool.name}.{name}", getattr(tool.original, name))
+        return self.__jaz_runtime__.adopt_method(f"{tool.name}.{name}", getattr(tool.face, name))
 
     def __setattr__(self, name: str, value: object) -> None:
-        setattr(self.__jaz_tool__.original, name, value)
+        setattr(self.__jaz_tool__.face, name, value)
 
     @property
     def __doc__(self) -> str | None:  # type: ignore[override]
@@ -186,7 +186,7 @@ class BoundTool(StandIn):
 
 
 def _bound(tool: Tool, runtime: Runtime) -> BoundTool:
-    given: Any = type(tool.original)
+    given: Any = type(tool.face)
     return _bound_class(given)(tool, runtime)
 
 
@@ -195,7 +195,7 @@ def _bound_class(given: Any) -> type[BoundTool]:
     """A callable object may be a container too. Python looks for these methods on the class alone."""
 
     def forwarding(name: str) -> Callable[..., Any]:
-        return lambda self, *args: getattr(self.__jaz_tool__.original, name)(*args)
+        return lambda self, *args: getattr(self.__jaz_tool__.face, name)(*args)
 
     methods = {name: forwarding(name) for name in CONTAINER_METHODS if hasattr(given, name)}
     namespace = {**methods, "__slots__": (), "__doc__": vars(BoundTool)["__doc__"]}
