@@ -16,33 +16,33 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 from . import hand_over
+from .attempt import execute, read_reply, refuse
 from .config import config_with
 from .context import CURRENT, RESERVED_NAMES, Driver, Scope, bind_all, using
-from .door import Door, Query
-from .exceptions import ConfigurationError, JazException, ReplyError
+from .door import Door
+from .exceptions import ConfigurationError, JazException
+from .fatal import is_fatal
 from .history import History, HistoryEntry
 from .hooks import ReturnType, effects
-from .hooks.defaults import limits_for_one_call, limits_for_the_tree
+from .hooks.defaults import hooks_for
 from .hooks.dispatch import Dispatcher
-from .hooks.events import Call, InvokeEnter, InvokeExit, REPLExecEnter, REPLExecExit, ReturnAttempt
-from .hosts import active_hosts
+from .hooks.events import Call, InvokeEnter, InvokeExit, REPLExecEnter, REPLExecExit
 from .llm import BaseLLM, LLMResponse
 from .llm.errors import is_overflow
 from .protocol import Abilities, Reply
-from .repl.base import Continued, Outcome, Raised, Returned, Session, StepResult, TailCall
-from .repl.report import forget_frames, one_line
+from .query import Query
+from .repl.base import Continued, Outcome, Raised, Returned, Session, TailCall
 from .request import Request
-from .run import Run, is_fatal
+from .run import Run
 from .tools import Tool
 from .transcript import Transcript
-from .view import Briefing, View
+from .view import Briefing, Restart, View
 
 _NO_MODEL = (
     'No model is configured. Call jaz_adapters.configure(llm="provider/model") first, '
     "or pass ConfigOverride(llm=...) to invoke."
 )
-_NO_CODE = "Your reply held no code. Reply with Python only. To answer in words, `return` them as a string."
-_CUT_OFF = "Your reply was cut off by the token limit, so none of it was run. Write a shorter step."
+_WITH_ERROR = (Continued, Raised)
 _PROMPT_VARIABLES = ("task", "messages", "prev_history", "__history__")
 
 
@@ -58,7 +58,8 @@ class Invocation:
     """`driver` runs the children. The keywords are for a host that carries a conversation on from call to call.
 
     `session` and `history` continue an earlier REPL, and `prompt` is the user's message, which the first entry keeps.
-    `step_limit` says that the host's own loop counts the steps, and `first_step` how many it has counted already.
+    `step_limit` says that the host's own loop counts the steps (0 if its limit is not known), and `first_step` how many
+    it has counted already.
     """
 
     def __init__(
@@ -79,13 +80,7 @@ class Invocation:
         llm = self.config.llm or (parent and parent.llm)
         if not llm:
             raise ConfigurationError(_NO_MODEL)
-        self._llm = llm
-        hooks = [*context.hooks, *request.hooks]
-        if parent is None:
-            hooks += [hook for host in active_hosts() for hook in host.ambient_hooks()]
-        hooks = list({id(hook): hook for hook in hooks + limits_for_the_tree(hooks, step_limit)}.values())
-        inherited = tuple(hook for hook in hooks if hook.covers_descendants or any(hook is h for h in context.hooks))
-        self._hooks = hooks + limits_for_one_call(hooks, step_limit)
+        self._hooks, inherited = hooks_for(context.hooks, request.hooks, step_limit, is_root=parent is None)
         self._context = context._replace(hooks=inherited)
         self.run = Run(context.run, inherited, delegated=request.delegated)
         self._dispatcher = Dispatcher(self._hooks, self.run)
@@ -94,7 +89,6 @@ class Invocation:
         self._prompt = prompt
         self._iteration = first_step
         self._tail_call: Request | None = None
-        self._call: Call | None = None
         self._is_entered = False
         self._hand_over_wanted: bool | None = None
         self.view = View(llm, self.config.protocol, transcript or Transcript())
@@ -112,7 +106,7 @@ class Invocation:
         self.run.check()
         self.session.start()
         try:
-            self.view.show(self._begin(self.inputs), is_first=True)
+            self.view.show(self._begin(None, self.inputs), is_first=True)
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
@@ -138,12 +132,11 @@ class Invocation:
     @contextmanager
     def query(self) -> Iterator[Query]:
         """The model call for the next step. If it overflows the window, its response stays None: query again."""
-        view = self.view
+        view, wanted, self._hand_over_wanted = self.view, self._hand_over_wanted, None
         if self._tail_call is not None:
             self._follow_tail_call()
-        elif view.is_full if self._hand_over_wanted is None else self._hand_over_wanted:
+        elif wanted or (wanted is None and view.is_full):
             self._hand_over()
-        self._hand_over_wanted = None
         view.make_ready()
         self._door.begin_step(self._iteration)
         token = CURRENT.set(self._door.context)
@@ -168,10 +161,10 @@ class Invocation:
     def use_model(self, llm: BaseLLM, for_children: BaseLLM) -> None:
         """Change the models between two steps."""
         door, overrides = self._door, {**self._context.overrides, "llm": for_children}
-        self._llm, self.config = llm, replace(self.config, llm=llm)
-        self._call = door.call = replace(door.call, llm=llm, config=self.config)
+        self.config = replace(self.config, llm=llm)
+        door.call = replace(door.call, llm=llm, config=self.config)
         self._context = self._context._replace(overrides=overrides)
-        door.context = door.context._replace(overrides=overrides)
+        door.change(overrides=overrides)
         self.view.use_model(llm)
 
     def change_scope(self, added: Mapping[str, object], removed: Iterable[str]) -> None:
@@ -182,27 +175,21 @@ class Invocation:
             return Scope({name: value for name, value in scope.values.items() if name not in removed} | added)
 
         self._context = self._context._replace(scope=changed(self._context.scope))
-        self._door.context = self._door.context._replace(scope=self._context.scope)
+        self._door.change(scope=self._context.scope)
         if pending := self._tail_call:
             self._tail_call = pending._replace(context=pending.context._replace(scope=changed(pending.context.scope)))
         self.session.unbind(removed)
         self.session.bind(added)
 
-    def parse(self, response: LLMResponse) -> Reply:
-        if response.truncated:
-            return Reply("", _CUT_OFF)
-        reply = self.config.protocol.parse(response.content or "")
-        return reply if reply.code else Reply("", reply.remark or _nudge(response.content or ""))
-
     def step(self, response: LLMResponse, reply: Reply | None = None) -> FinishedStep:
-        """Run the reply and record the step. `reply` is its `parse`, where the driver has needed that already."""
-        door, text, reply = self._door, response.content or "", reply or self.parse(response)
+        """Run the reply and record the step. `reply` is from `read_reply`, where the driver has needed it already."""
+        door, text, reply = self._door, response.content or "", reply or read_reply(self.config.protocol, response)
         enter = REPLExecEnter(door.call, self._iteration, reply.code)
         token = CURRENT.set(door.context)
         try:
-            refused = self._refuse(reply, enter)
-            output, outcome = refused or self._execute(reply, enter)
-            error = outcome.error if isinstance(outcome, Continued | Raised) else None
+            refused = refuse(reply, enter, door)
+            output, outcome = refused or execute(reply, enter, door, self.session)
+            error = outcome.error if isinstance(outcome, _WITH_ERROR) else None
             entry = HistoryEntry(text, output, error, self._prompt)
             self._prompt = ""
             self.history.append(entry)
@@ -210,8 +197,7 @@ class Invocation:
             self._iteration += 1
             observation = self.view.add_step(text, output, was_run=bool(reply.code))
             exit_ = REPLExecExit(door.call, enter.iteration, enter, enter.code, entry, outcome)
-            asked = door.hooks.send("on_repl_exec_exit", exit_)
-            for effect in asked:
+            for effect in door.hooks.send("on_repl_exec_exit", exit_):
                 if isinstance(effect, effects.HandOver):
                     self._hand_over_wanted = effect.wanted
         finally:
@@ -223,43 +209,10 @@ class Invocation:
         self.finished, self.result = (True, outcome.value) if isinstance(outcome, Returned) else (False, None)
         return FinishedStep(entry, observation, outcome, refused is None)
 
-    def _refuse(self, reply: Reply, enter: REPLExecEnter) -> StepResult | None:
-        if refusal := _refusal(self._dispatcher.send("on_repl_exec_enter", enter)):
-            return StepResult(f"Your code was not run. {one_line(refusal)}\n", Continued(refusal))
-        if self.run.error is not None:
-            return StepResult("", Continued(self.run.error))
-        return None if reply.code else StepResult(reply.remark, Continued(ReplyError(reply.remark)))
-
-    def _execute(self, reply: Reply, enter: REPLExecEnter) -> StepResult:
-        try:
-            output, outcome = self.session.execute(reply.code, self._door)
-        except BaseException as error:
-            self.run.halt(error)
-            return StepResult("", Continued(error))
-        if isinstance(outcome, Returned):
-            outcome = self._check_result(outcome, enter)
-            if isinstance(outcome, Continued) and outcome.error is not None:
-                output += f"Your answer was not accepted. {one_line(outcome.error)}\n"
-        if reply.remark and isinstance(outcome, Continued):
-            output += f"({reply.remark})\n"
-        return StepResult(output, outcome)
-
-    def _check_result(self, returned: Returned, enter: REPLExecEnter) -> Returned | Continued:
-        for hook in self._dispatcher.listeners.get("on_return", ()):
-            asked = self._dispatcher.send_to(
-                hook, "on_return", ReturnAttempt(enter.call, enter.iteration, returned.value)
-            )
-            if error := _refusal(asked) or self.run.error:
-                return Continued(error)
-            for effect in asked:
-                if isinstance(effect, effects.ReplaceResult):
-                    returned = Returned(effect.value)
-        return returned
-
-    def _begin(self, to_bind: Mapping[str, Any], *, binds_scope: bool = True) -> Briefing:
+    def _begin(self, before: Call | None, to_bind: Mapping[str, Any], *, binds_scope: bool = True) -> Briefing:
         """Start one invoke of the chain."""
         scope = self._context.scope
-        self._call = call = self._next_call()
+        call = self._call_after(before)
         self._door = Door(call, self._context, self.run, self._dispatcher, self._driver)
         self._is_entered = True
         with using(self._door.context):
@@ -291,8 +244,8 @@ class Invocation:
             shown = {name: value for name, value in shown.items() if name != "prev_history"}
         return Briefing(abilities, scope, shown, notes)
 
-    def _next_call(self) -> Call:
-        before, parent, invoke_id = self._call, self._parent, os.urandom(8).hex()
+    def _call_after(self, before: Call | None) -> Call:
+        parent, invoke_id = self._parent, os.urandom(8).hex()
         return Call(
             invoke_id=invoke_id,
             parent_invoke_id=parent.invoke_id if parent else None,
@@ -303,7 +256,7 @@ class Invocation:
             inputs=_as_given(self.inputs),
             scope=_as_given(self._context.scope.values),
             config=self.config,
-            llm=self._llm,
+            llm=self.view.llm,
             state=before.state if before else {},
         )
 
@@ -323,7 +276,7 @@ class Invocation:
     def _follow_tail_call(self) -> None:
         request, self._tail_call = self._tail_call, None
         assert request is not None
-        inputs, printed = dict(request.inputs), self.history[-1].repl_output
+        inputs, last_step = dict(request.inputs), self.history[-1]
         if isinstance(passed := inputs.get("prev_history"), History):
             inputs["prev_history"] = hand_over.with_last_step(
                 passed, hand_over.earlier_steps(self.inputs), self.history
@@ -339,20 +292,17 @@ class Invocation:
             self._dispatcher = Dispatcher(self._hooks, self.run)
         self._context = self._context._replace(scope=request.context.scope)
         self.inputs, self.history = inputs, History()
-        briefing = self._begin(inputs)
-        briefing.printed = printed
-        self.view.show(briefing)
+        self.view.show(self._begin(self._door.call, inputs)._replace(last_step=last_step))
 
     def _hand_over(self) -> None:
         """The harness's own tail call. It keeps the session, and so every variable."""
         earlier = hand_over.earlier_steps(self.inputs) + self.history
         self._end(None, handed_over=True)
         self.inputs, self.history = self.inputs | {"prev_history": earlier}, History()
-        briefing = self._begin({"prev_history": earlier}, binds_scope=False)
+        briefing = self._begin(self._door.call, {"prev_history": earlier}, binds_scope=False)
         known = {*self.inputs, *self._context.scope.values, *RESERVED_NAMES}
-        briefing.variables = [name for name in self.session.names() if name not in known]
-        briefing.steps, briefing.earlier_turns = self.log.copy(), earlier
-        self.view.show(briefing)
+        variables = [name for name in self.session.names() if name not in known]
+        self.view.show(briefing._replace(restart=Restart(variables, self.log.copy(), earlier)))
 
     def _recover_from(self, overflow: Exception) -> None:
         view = self.view
@@ -361,19 +311,6 @@ class Invocation:
             view.shrink(overflow)
         else:
             self._hand_over()
-
-
-def _nudge(prose: str) -> str:
-    """A small model repeats a right answer in words for ever, unless it is given the code to copy."""
-    if 0 < len(prose := prose.strip()) <= 300 and "<think" not in prose:
-        return f"Your reply held no code. If that was your final answer, reply with:\nreturn {prose!r}"
-    return _NO_CODE
-
-
-def _refusal(asked: Iterable[effects.Effect]) -> Exception | None:
-    error = next((effect.error for effect in asked if isinstance(effect, effects.Reject)), None)
-    forget_frames(error)
-    return error
 
 
 def _as_given(values: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -10,8 +10,9 @@ from typing import Any
 
 from .context import Context, Driver, branched
 from .exceptions import InputError
+from .fatal import is_fatal
 from .request import make_request
-from .run import Run, is_fatal
+from .run import Run
 from .threads import join_briefly
 
 _LEAST_THREADS, _MOST_THREADS = 256, 1_024

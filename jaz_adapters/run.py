@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import signal
 import threading
 import time
-import traceback
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from .exceptions import FatalError, RunCancelledError
-from .hosts import active_hosts
+from .exceptions import RunCancelledError
+from .fatal import mark_fatal
 
 if TYPE_CHECKING:
     from .event_loop import EventLoop
 
 T = TypeVar("T")
 
-_FATAL_MARK = "__jaz_fatal__"
 _starting_loop = threading.Lock()
 
 
@@ -48,7 +44,7 @@ class Run:
         return parent.error
 
     def check(self) -> None:
-        if (error := self.error) is not None:
+        if (error := self.error if self.parent else self._error) is not None:
             raise error
 
     def abort(self, error: BaseException) -> None:
@@ -58,8 +54,7 @@ class Run:
 
     def halt(self, error: BaseException, hook: object = None) -> None:
         """Stop the tree: as far up as model code goes, or as the hook that failed reaches."""
-        with suppress(AttributeError):
-            setattr(error, _FATAL_MARK, True)
+        mark_fatal(error)
         run = self
         while run.parent is not None and (run.delegated or any(hook is held for held in run.parent.hooks)):
             run = run.parent
@@ -99,20 +94,3 @@ class Run:
         self.closed = True
         if self.loop is not None:
             self.loop.close()
-
-
-def is_fatal(error: BaseException) -> bool:
-    """Whether model code must not be able to carry on after this error."""
-    if isinstance(error, FatalError | KeyboardInterrupt) or _FATAL_MARK in vars(error):
-        return True
-    if isinstance(error, Exception):
-        return any(host.is_control_flow(error) for host in active_hosts())
-    return _came_from_signal(error)
-
-
-def _came_from_signal(error: BaseException) -> bool:
-    """A server's SIGTERM handler calls `sys.exit` inside whatever code is running, and that exit is real."""
-    if type(error).__module__.startswith(__package__):
-        return False
-    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
-    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))

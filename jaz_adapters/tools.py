@@ -22,7 +22,7 @@ from .hosts import active_hosts
 
 STEP_FILE_PREFIX = "<step "
 
-_PLAIN = frozenset({str, bytes, int, float, bool, type(None), list, tuple, dict, set})
+PLAIN = frozenset({str, bytes, int, float, bool, type(None), list, tuple, dict, set})
 _DATA_PACKAGES = frozenset({"builtins", "datetime", "pathlib", "re", "uuid", "zoneinfo", "PIL"})
 _PANDAS_SCALARS = frozenset({"Timestamp", "Timedelta", "Period", "Interval", "NaTType"})
 # Their methods are machinery that a subclass inherits, not something that its author offers.
@@ -82,7 +82,7 @@ class Held:
 
 def bindable(name: str, value: object) -> object:
     """A `Tool` for a tool; any other value as it is."""
-    if type(value) in _PLAIN or isinstance(value, type | Held):
+    if type(value) in PLAIN or isinstance(value, type | Held):
         return value
     if isinstance(value, StandIn):
         value = value.__jaz_tool__
@@ -124,7 +124,7 @@ def is_model_code(function: object) -> bool:
 def is_data(value: object) -> bool:
     kind = type(value)
     return (
-        kind in _PLAIN
+        kind in PLAIN
         or isinstance(value, type | Held | ModuleType | Number | Enum)
         or (isinstance(value, Collection) and not _defines_methods(kind))
         or ((dataclasses.is_dataclass(value) or hasattr(kind, "model_fields")) and not _has_async_methods(kind))

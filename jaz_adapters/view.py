@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import hand_over
 from .context import Scope
@@ -20,33 +20,38 @@ INPUTS_SHARE, OUTPUT_SHARE, RECENT_SHARE = 0.3, 0.15, 0.2
 _REPEATED = "(The same step, with the same result. Return the answer if you have it, or try another way.)"
 
 
-class Briefing:
+class Restart(NamedTuple):
+    """What survives a hand-over by the harness."""
+
+    variables: list[str]
+    steps: History
+    earlier_turns: History
+
+
+class Briefing(NamedTuple):
     """All that a first message is written from, so that it can be written again for a smaller window."""
 
-    def __init__(self, abilities: Abilities, scope: Scope, inputs: Mapping[str, Any], notes: Sequence[str]) -> None:
-        self.abilities = abilities
-        self.scope = scope
-        self.inputs = inputs
-        self.notes = notes
-        self.printed = ""
-        self.variables: list[str] | None = None
-        """The names that survived, after a hand-over by the harness."""
-        self.steps = History()
-        self.earlier_turns = History()
+    abilities: Abilities
+    scope: Scope
+    inputs: Mapping[str, Any]
+    notes: Sequence[str]
+    last_step: HistoryEntry | None = None
+    """The step that made the tail call."""
+    restart: Restart | None = None
 
 
 class View:
     def __init__(self, llm: BaseLLM, protocol: BaseProtocol, transcript: Transcript) -> None:
         self.transcript = transcript
         self.window = Window(llm)
-        self._llm = llm
+        self.llm = llm
         self._protocol = protocol
         self._may_warn = False
         self._last_step = "", ""
         self._repeats = 0
 
     def use_model(self, llm: BaseLLM) -> None:
-        before, self._llm, self.window = self.window, llm, Window(llm)
+        before, self.llm, self.window = self.window, llm, Window(llm)
         self.window.watch, self.window.fixed_size = before.watch, before.fixed_size
 
     def show(self, briefing: Briefing, *, is_first: bool = False) -> None:
@@ -59,21 +64,24 @@ class View:
                 prompts[protocol, abilities] = system
         window.fixed_size = size_of(system)
         window.restart()
-        printed, as_edited = briefing.printed, self.transcript.as_edited
-        if printed.strip():
-            printed = "".join(entry.repl_output for entry in as_edited(History([HistoryEntry("", printed)])))
-        notes = [*hand_over.printed_note(printed, window.room(OUTPUT_SHARE)), *briefing.notes]
-        recent = hand_over.steps_in_view(briefing.steps, window.room(RECENT_SHARE)) if briefing.steps else []
-        if briefing.variables is not None:
-            notes += hand_over.restart_notes(
-                briefing.variables, bool(recent), as_edited(briefing.earlier_turns), window.room(RECENT_SHARE)
-            )
+        notes, recent = [*self._printed_note(briefing.last_step), *briefing.notes], []
+        if restart := briefing.restart:
+            room = window.room(RECENT_SHARE)
+            recent = hand_over.steps_in_view(restart.steps, room)
+            earlier_turns = self.transcript.as_edited(restart.earlier_turns)
+            notes += hand_over.restart_notes(restart.variables, bool(recent), earlier_turns, room)
         opening = protocol.opening(briefing.inputs, briefing.scope.values, notes, window.room(INPUTS_SHARE))
         if is_first:
             self.transcript.open(system, opening)
         else:
             self.transcript.restart(system, opening, [self._shown(reply, output) for reply, output in recent])
         self._may_warn = abilities.can_delegate and abilities.has_history
+
+    def _printed_note(self, step: HistoryEntry | None) -> list[str]:
+        if step is None or not step.repl_output.strip():
+            return []
+        printed = "".join(entry.repl_output for entry in self.transcript.as_edited(History([step])))
+        return hand_over.printed_note(printed, self.window.room(OUTPUT_SHARE))
 
     def add_step(self, reply: str, output: str, *, was_run: bool) -> str:
         """Gives the observation as the model will see it."""
@@ -115,7 +123,7 @@ class View:
             raise self._too_small() from overflow
 
     def _too_small(self) -> WindowTooSmallError:
-        known = f" of {self._llm.window:,} tokens" if self._llm.window else ""
+        known = f" of {self.llm.window:,} tokens" if self.llm.window else ""
         return WindowTooSmallError(
             f"The model's context window{known} is too small: the instructions, tools and inputs alone take about "
             f"{self.transcript.size // BYTES_PER_TOKEN:,} tokens. Use a model with a larger window, fewer tools or "

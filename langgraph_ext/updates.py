@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
@@ -19,17 +17,6 @@ CALL_ID_PREFIX = "jaz_"
 """It marks a call that code made. No model's message asked for it, so its ToolMessage must stay out of the state."""
 
 _COLLECTED: ContextVar[list[Any] | None] = ContextVar("jaz_commands", default=None)
-
-
-@contextmanager
-def collected() -> Iterator[list[Any]]:
-    """Have the commands put in this list, and not written to the task."""
-    commands: list[Any] = []
-    token = _COLLECTED.set(commands)
-    try:
-        yield commands
-    finally:
-        _COLLECTED.reset(token)
 
 
 def pending() -> list[Any]:

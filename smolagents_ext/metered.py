@@ -10,9 +10,9 @@ from typing import Any
 from smolagents import ChatMessage, MessageRole
 from smolagents.models import ChatMessageStreamDelta, agglomerate_stream_deltas
 
-from jaz_adapters.door import Query
 from jaz_adapters.invocation import Invocation
 from jaz_adapters.llm import LLMResponse, Message
+from jaz_adapters.query import Query
 from jaz_adapters.text import size_of
 from jaz_adapters.transcript import Transcript
 

@@ -19,15 +19,16 @@ from smolagents.memory import ActionStep, ToolCall
 from smolagents.models import CODEAGENT_RESPONSE_FORMAT, agglomerate_stream_deltas
 from smolagents.utils import AgentExecutionError, AgentGenerationError, AgentParsingError, sanitize_for_rich
 
-from jaz_adapters.door import Query
+from jaz_adapters.attempt import read_reply
 from jaz_adapters.exceptions import ForbiddenImportError, JazException
+from jaz_adapters.fatal import is_fatal
 from jaz_adapters.invocation import FinishedStep
 from jaz_adapters.llm import LLMResponse
 from jaz_adapters.protocol import Reply
+from jaz_adapters.query import Query
 from jaz_adapters.repl import Continued, Returned
 from jaz_adapters.repl.base import TailCall
 from jaz_adapters.repl.report import one_line
-from jaz_adapters.run import is_fatal
 from jaz_adapters.syntax import parse
 
 from .chat import shown_answer
@@ -50,7 +51,7 @@ def take_step(agent: JazAgent, turn: Turn, memory_step: ActionStep) -> Generator
     invocation.finished, invocation.result = False, None  # A final-answer check may have refused the last one.
     turn.catch_up()
     response = yield from _ask(agent, turn, step)
-    reply = invocation.parse(response)
+    reply = read_reply(invocation.config.protocol, response)
     if reply.code:
         step.code_action = reply.code
         call = ToolCall(name="python_interpreter", arguments=reply.code, id=f"call_{len(agent.memory.steps)}")

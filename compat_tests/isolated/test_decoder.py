@@ -15,12 +15,12 @@ import pytest
 
 from jaz_adapters import HistoryEntry
 from jaz_adapters.exceptions import BoundaryError
+from jaz_adapters.fatal import is_fatal
 from jaz_adapters.repl.isolated.host_decoder import HostDecoder
 from jaz_adapters.repl.isolated.lending import Loans
 from jaz_adapters.repl.isolated.mirrors import Mirrors
 from jaz_adapters.repl.isolated.wire import LARGEST_MESSAGE, REPLY, Body, Frame, FrameReader
 from jaz_adapters.repl.isolated.worker_values import WorkerEncoder
-from jaz_adapters.run import is_fatal
 
 
 @dataclass

@@ -49,7 +49,8 @@ class BudgetPool(Hook):
         self.cost = 0.0
         self.calls = 0
         self.tokens = 0
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._reserved: set[LLMQueryEnter] = set()
         self._receipts: set[int] = set()
         # By the model's id, or the model itself where it has none.
@@ -65,7 +66,7 @@ class BudgetPool(Hook):
 
     def charge(self, spent: Iterable[Spending]) -> None:
         """Count calls that were made before a restart, unless this pool has counted them already."""
-        with self._changed:
+        with self._lock:
             for receipt, tokens, cost in spent:
                 if hash(receipt) not in self._receipts:
                     self._receipts.add(hash(receipt))
@@ -78,16 +79,16 @@ class BudgetPool(Hook):
             self.charge(event.spent)
 
     def on_llm_query_enter(self, event: LLMQueryEnter) -> Effects:
-        if event.is_recorded or event.call.state.get(self) == event.invoke_id:
-            return []
         if not self._is_low() or self._exhausted():
+            return []
+        if event.is_recorded or event.call.state.get(self) == event.invoke_id:
             return []
         event.call.state[self] = event.invoke_id
         return [tell_model(self.warning_text or "The budget is nearly spent. Return your best answer now.")]
 
     def on_llm_call(self, event: LLMQueryEnter) -> Effects:
-        with self._changed:
-            if error := self._price_unknown(event) or self._exhausted():
+        with self._lock:
+            if error := (self._price_unknown(event) if self._must_know_prices else None) or self._exhausted():
                 return [Abort(error)]
             self.calls += 1
             self._reserved.add(event)
@@ -95,7 +96,7 @@ class BudgetPool(Hook):
 
     def on_llm_query_exit(self, event: LLMQueryExit) -> Effects:
         response, key = event.response, _key(event.call.llm)
-        with self._changed:
+        with self._lock:
             if self._trying.get(key) is event.enter:
                 del self._trying[key]
                 self._changed.notify_all()
@@ -121,8 +122,6 @@ class BudgetPool(Hook):
 
     def _price_unknown(self, event: LLMQueryEnter) -> ModelPricingUnavailableError | None:
         """A model with no listed price gets one call to report its cost, while parallel calls wait for the answer."""
-        if not self._must_know_prices:
-            return None
         llm, key = event.call.llm, _key(event.call.llm)
         self._changed.wait_for(lambda: key not in self._trying)
         if key not in self._reports_cost and not prices.is_listed(llm.model):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar, overload
 
 from ..exceptions import ConfigurationError, RejectedError, ReturnTypeError
-from ..run import is_fatal
+from ..fatal import is_fatal
 from ..typecheck import TypeChecker
 from .base import Effects, Hook
 from .effects import Abort, AddInstructions, AddVariables, Reject, ReplaceResult

@@ -1,9 +1,10 @@
-"""The limits that make every run finite when the user sets none."""
+"""The hooks that a call gets unasked: the hosts' own, and the limits that make every run finite."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..hosts import active_hosts
 from .base import Hook
 from .budget import BudgetPool, DefaultBudget
 from .limits import IterationLimit, RecursionLimit
@@ -14,8 +15,19 @@ _CALLS = 1_000
 _DOLLARS = 10
 
 
-def limits_for_one_call(hooks: Sequence[Hook], step_limit: int | None) -> list[Hook]:
-    """`step_limit` is set where a host's own loop counts the steps."""
+def hooks_for(
+    scoped: Sequence[Hook], positional: Sequence[Hook], step_limit: int | None, *, is_root: bool
+) -> tuple[list[Hook], tuple[Hook, ...]]:
+    """All of a call's hooks, and those that its children inherit. `step_limit` is set where a host counts the steps."""
+    hooks = [*scoped, *positional]
+    if is_root:
+        hooks += [hook for host in active_hosts() for hook in host.ambient_hooks()]
+    hooks = list({id(hook): hook for hook in hooks + limits_for_the_tree(hooks, step_limit)}.values())
+    inherited = tuple(hook for hook in hooks if hook.covers_descendants or any(hook is other for other in scoped))
+    return hooks + _limits_for_one_call(hooks, step_limit), inherited
+
+
+def _limits_for_one_call(hooks: Sequence[Hook], step_limit: int | None) -> list[Hook]:
     missing: list[Hook] = []
     if step_limit is None and not any(isinstance(hook, IterationLimit) for hook in hooks):
         missing.append(_STEPS)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 
 from ..exceptions import ConfigurationError
-from ..run import Run, is_fatal
+from ..fatal import is_fatal
+from ..run import Run
 from .base import Hook
 from .effects import Abort, Effect
 from .events import Event
@@ -21,11 +22,11 @@ class Dispatcher:
         self._run = run
         self.listeners: dict[str, list[Hook]] = {}
         for hook in hooks:
-            for point in points_of(cast(type, type(hook))):
+            for point in points_of(hook):
                 self.listeners.setdefault(point, []).append(hook)
 
     def put_first(self, hook: Hook) -> None:
-        for point in points_of(cast(type, type(hook))):
+        for point in points_of(hook):
             if hook not in (listeners := self.listeners.setdefault(point, [])):
                 listeners.insert(0, hook)
 
@@ -51,9 +52,14 @@ class Dispatcher:
         return effects
 
 
-@lru_cache(maxsize=256)
-def points_of(kind: type) -> tuple[str, ...]:
+def points_of(hook: Hook) -> tuple[str, ...]:
     """The methods that a hook overrides. One that would never be called is an error: it may be a guard."""
+    kind: type = type(hook)
+    return _points_of(kind)
+
+
+@lru_cache(maxsize=256)
+def _points_of(kind: type) -> tuple[str, ...]:
     for name in dir(kind):
         if name.startswith(("on_invoke", "on_llm_", "on_repl_", "on_tool_", "on_any")) and name not in POINTS:
             raise ConfigurationError(f"{kind.__name__}.{name} would never be called. Hooks have: {', '.join(POINTS)}.")

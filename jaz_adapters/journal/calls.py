@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..context import current, using
 from ..exceptions import JournalError, UnfinishedCallError
+from ..fatal import is_fatal
 from ..hosts import active_hosts
-from ..run import is_fatal
 from ..tools import Tool
 from . import questions
 from .arguments import Arguments
@@ -122,7 +122,7 @@ class ToolCall:
             except CodecError as problem:
                 raise journal.stop(JournalError(f"The run cannot be resumed. {problem}")) from None
             if not may_repeat:
-                self._record("start")
+                self._start(entered)
             answers = list(map(journal.answer, answered))
             with journal.keeper.calling(self._key, answers, inner_answers) as read_pause:
                 result, error = self._attempt()
@@ -142,6 +142,14 @@ class ToolCall:
             elif isinstance(error, Exception | SystemExit) and not is_fatal(error):
                 self._record("end", "error", encode(error), self._memory(numbers))
             raise error
+
+    def _start(self, entered: list[Any]) -> None:
+        journal = self._journal
+        self._record("start")
+        if journal.has_been_taken_over():
+            journal.objects.leave(entered, self._name)
+            self._record("withdrawn")
+            raise cast(BaseException, journal.stopped)
 
     def _attempt(self) -> tuple[Any, BaseException | None]:
         try:

@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..exceptions import JazException, JournalError, StepTimeoutError
+from ..fatal import is_fatal
 from ..fingerprint import without_addresses
 from ..history import History
 from ..hooks.base import Effects, Hook
@@ -28,7 +29,7 @@ from ..hooks.events import (
 from ..llm import LLMResponse
 from ..repl.base import Returned, TailCall
 from ..repl.steady import VARIABLES
-from ..run import Run, is_fatal
+from ..run import Run
 from ..text import cut_middle
 from ..tools import Tool
 from .calls import Runner, ToolCall
@@ -158,6 +159,8 @@ class Recorder(Hook):
         if error is journal.stopped and journal.paused_by and not origin.group:
             journal.wait_until_quiet()
         journal.flush()
+        if error is None and not origin.group and journal.has_been_taken_over():
+            raise cast(BaseException, journal.stopped)  # Or both would go on to the next node.
 
     def begin_step(self, step: int) -> None:
         if step != self._step:

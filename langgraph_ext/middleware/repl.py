@@ -13,6 +13,7 @@ from jaz_adapters import get_config
 from jaz_adapters.api import drive
 from jaz_adapters.context import Context
 from jaz_adapters.exceptions import ConfigurationError
+from jaz_adapters.fatal import is_fatal
 from jaz_adapters.hooks import Hook
 from jaz_adapters.hooks.base import Effects
 from jaz_adapters.hooks.effects import AddVariables
@@ -25,7 +26,6 @@ from jaz_adapters.protocol.preview import brief
 from jaz_adapters.repl.base import Returned, TailCall
 from jaz_adapters.repl.report import one_line
 from jaz_adapters.request import make_request
-from jaz_adapters.run import is_fatal
 from jaz_adapters.tools import Tool
 
 from ..tools import adapt_tool, arguments_of

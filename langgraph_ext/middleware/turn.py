@@ -9,7 +9,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import Any
 
 from jaz_adapters import ConfigOverride
 from jaz_adapters.context import Context, current
@@ -112,7 +112,7 @@ def _usable(hook: Hook) -> Hook:
     if not isinstance(hook, Hook):
         raise ConfigurationError(f"hooks= takes instances of Hook, not {hook!r}.")
     name = type(hook).__name__
-    if "on_return" in points_of(cast(type, type(hook))) and not hook.covers_descendants:
+    if "on_return" in points_of(hook) and not hook.covers_descendants:
         raise ConfigurationError(
             f"{name} checks what an invoke returns, and an agent with JazMiddleware answers with a message instead. "
             "Use create_agent(response_format=...), or invoke_node, which takes this hook."

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...exceptions import BoundaryError, ConfigurationError, FatalError, InputError
+from ...fatal import is_fatal
 from ...history import History
-from ...run import is_fatal
 from ...tools import Tool
 from ..base import WantedType
 from . import errors
