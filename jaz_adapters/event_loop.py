@@ -5,14 +5,18 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, Self, TypeVar
 
 from .exceptions import RunCancelledError
 from .threads import join_briefly
 
 T = TypeVar("T")
+
+_Outcome = tuple[Any, BaseException | None]
+_CANCELLED: _Outcome = object(), None
 
 
 class EventLoop:
@@ -21,7 +25,7 @@ class EventLoop:
     def __init__(self, loop: asyncio.AbstractEventLoop, stop: Callable[[], None] | None = None) -> None:
         self._loop = loop
         self._stop = stop
-        self._waiting: set[Future[Any]] = set()
+        self._waiting: set[SimpleQueue[_Outcome]] = set()
         self._closed = False
         self.is_borrowed = stop is None
 
@@ -48,38 +52,47 @@ class EventLoop:
         return asyncio._get_running_loop() is not self._loop
 
     def wait_for(self, awaitable: Awaitable[T]) -> T:
-        async def settle() -> tuple[Any, BaseException | None]:
+        """Not by `run_coroutine_threadsafe`, whose two chained futures cost as much as the rest of a step."""
+        mailbox: SimpleQueue[_Outcome] = SimpleQueue()
+        tasks: list[asyncio.Task[None]] = []
+
+        async def settle() -> None:
             # As a value, because a task that raises SystemExit or KeyboardInterrupt takes its loop down.
             try:
-                if not self._closed:
-                    return await awaitable, None
+                mailbox.put(_CANCELLED if self._closed else (await awaitable, None))
             except BaseException as error:
-                return None, error
-            raise asyncio.CancelledError
+                mailbox.put((None, error))
 
-        future = asyncio.run_coroutine_threadsafe(settle(), self._loop)
-        self._waiting.add(future)
+        self._loop.call_soon_threadsafe(lambda: tasks.append(self._loop.create_task(settle())))
+        self._waiting.add(mailbox)
+        outcome = _CANCELLED
         try:
-            while not future.done() and not self._closed and not self._loop.is_closed():
-                with suppress(TimeoutError):
-                    future.result(timeout=0.5)
-            value, error = future.result(timeout=0)
-        except (CancelledError, TimeoutError):
-            raise RunCancelledError("The run was cancelled.") from None
+            outcome = self._receive(mailbox)
         finally:
-            self._waiting.discard(future)
-            future.cancel()
+            self._waiting.discard(mailbox)
+            if outcome is _CANCELLED:
+                with suppress(RuntimeError):  # The loop has closed.
+                    self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        if outcome is _CANCELLED:
+            raise RunCancelledError("The run was cancelled.")
+        value, error = outcome
         if error is not None:
             raise error
         return value  # type: ignore[no-any-return]
+
+    def _receive(self, mailbox: SimpleQueue[_Outcome]) -> _Outcome:
+        while not (self._closed or self._loop.is_closed()) or not mailbox.empty():
+            with suppress(Empty):
+                return mailbox.get(timeout=0.5)
+        return _CANCELLED
 
     def close(self) -> None:
         """Cancel what is in flight, and stop the loop if it is our own."""
         if self._closed:
             return
         self._closed = True
-        for future in list(self._waiting):
-            future.cancel()
+        for mailbox in list(self._waiting):
+            mailbox.put(_CANCELLED)
         if self._stop is not None:
             self._stop()
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import decimal
 from collections.abc import Iterable, Mapping
-from decimal import Context
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -18,6 +19,8 @@ from .runtime import END, Finish, Runtime, conveniences, delegation
 from .steady import VARIABLES, observed
 from .step import Step
 from .watchdog import watchdog
+
+_CARRY_ON = Continued()
 
 
 class PythonREPL(BaseREPL):
@@ -68,7 +71,7 @@ class PythonSession(Session):
         self.namespace: dict[str, Any] = {"__name__": "__main__", "__builtins__": self._builtins}
         self._steps_with_workers: list[Step] = []
         self._starts = 0
-        self._arithmetic: Context | None = None
+        self._arithmetic: decimal.Context | None = None
 
     def bind(self, variables: Mapping[str, object]) -> None:
         for name, value in variables.items():
@@ -109,7 +112,7 @@ class PythonSession(Session):
         runtime.door, runtime.running = door, step
         attempt = self._attempt_and_note_variables if door.is_journalled else self._attempt
         try:
-            outcome, report = step.run(lambda: attempt(code, step))
+            outcome, report = step.run(partial(attempt, code, step))
         except Stop as stop:  # It landed while an earlier error was being described.
             outcome, report = self._failure(stop, step)
         finally:
@@ -147,7 +150,7 @@ class PythonSession(Session):
         if step.answer is not None:
             return step.answer, ""
         if value is END:
-            return Continued(echoed=step.echoed), ""
+            return _CARRY_ON if step.echoed is None else Continued(echoed=step.echoed), ""
         return (value if isinstance(value, TailCall) else Returned(original(value))), ""
 
     def _failure(self, error: BaseException, step: Step) -> tuple[Outcome, str]:
