@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, BaseCallbackHandler, CallbackManagerForLLMRun
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import ensure_config, merge_configs
@@ -15,6 +15,9 @@ from langchain_core.runnables.config import ensure_config, merge_configs
 from jaz_adapters.exceptions import ConfigurationError
 from jaz_adapters.llm import BaseLLM, LLMResponse, Message
 from jaz_adapters.llm.base import is_cut_off
+
+from .private import agenerate, generate
+from .unobserved import unobserved_run
 
 NO_STREAM = "nostream"
 """LangGraph's tag for a model call that must stay out of the "messages" stream."""
@@ -35,29 +38,36 @@ class LangChainLLM(BaseLLM):
             )
         self.runnable = runnable
         chat_model = _unwrapped(runnable)
-        self._package = type(chat_model).__module__.partition(".")[0]
+        package = type(chat_model).__module__.partition(".")[0]
         names = (getattr(chat_model, field, None) for field in ("model_name", "model", "model_id"))
         if name := next((name for name in names if isinstance(name, str)), None):
-            self.model = f"{self._package.removeprefix('langchain_')}/{name}" if "/" not in name else name
+            self.model = f"{package.removeprefix('langchain_')}/{name}" if "/" not in name else name
         self.max_input_tokens = (getattr(chat_model, "profile", None) or {}).get("max_input_tokens")
+        self._options: dict[str, Any] = {}
+        if package == "langchain_anthropic":
+            self._options["cache_control"] = {"type": "ephemeral"}  # Anthropic caches only when asked to.
 
     def __repr__(self) -> str:
         return f"LangChainLLM({self.model or type(self.runnable).__name__})"
 
     def complete(self, messages: list[Message]) -> LLMResponse:
-        return to_response(self.runnable.invoke(to_langchain(messages), **self._options()))
+        converted = to_langchain(messages)
+        if not TOKEN_LISTENER.get() and (run := unobserved_run(self.runnable, CallbackManagerForLLMRun)):
+            return to_response(generate(self.runnable, converted, run, self._options))
+        return to_response(self.runnable.invoke(converted, _config(), **self._options))
 
     async def acomplete(self, messages: list[Message]) -> LLMResponse:
-        return to_response(await self.runnable.ainvoke(to_langchain(messages), **self._options()))
+        converted = to_langchain(messages)
+        if not TOKEN_LISTENER.get() and (run := unobserved_run(self.runnable, AsyncCallbackManagerForLLMRun)):
+            return to_response(await agenerate(self.runnable, converted, run, self._options))
+        return to_response(await self.runnable.ainvoke(converted, _config(), **self._options))
 
-    def _options(self) -> dict[str, Any]:
-        config: RunnableConfig = {"tags": [NO_STREAM]}
-        options: dict[str, Any] = {}
-        if self._package == "langchain_anthropic":
-            options["cache_control"] = {"type": "ephemeral"}  # Anthropic caches only when asked to.
-        if listener := TOKEN_LISTENER.get():
-            config = merge_configs(ensure_config(), config, {"callbacks": [_Tokens(listener)]})
-        return {"config": config, **options}
+
+def _config() -> RunnableConfig:
+    config: RunnableConfig = {"tags": [NO_STREAM]}
+    if listener := TOKEN_LISTENER.get():
+        return merge_configs(ensure_config(), config, {"callbacks": [_Tokens(listener)]})
+    return config
 
 
 class _Tokens(BaseCallbackHandler):

@@ -1,4 +1,4 @@
-"""Every use of LangGraph's private API. Each has a contract test in compat_tests/langgraph/test_contracts.py."""
+"""Every use of a private API of LangGraph or LangChain. Each has a contract test in compat_tests/langgraph/."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
@@ -251,6 +252,15 @@ class _WithoutFailedOutput:
 
 def updates_of(command: Any) -> Sequence[Write]:
     return command._update_as_tuples()  # type: ignore[no-any-return]
+
+
+def generate(model: Any, messages: list[BaseMessage], run: object, options: Mapping[str, Any]) -> object:
+    """The part of a chat model's `invoke` that is not about its run: cache, rate limiter, streaming and request."""
+    return model._generate_with_cache(messages, run_manager=run, **options).generations[0].message
+
+
+async def agenerate(model: Any, messages: list[BaseMessage], run: object, options: Mapping[str, Any]) -> object:
+    return (await model._agenerate_with_cache(messages, run_manager=run, **options)).generations[0].message
 
 
 def injected_names(tool: BaseTool) -> frozenset[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -17,6 +18,7 @@ from jaz_adapters.protocol.schema import describe_parameters
 from jaz_adapters.tools import Tool
 
 from .private import Task, injected_names, with_injected
+from .unobserved import is_plain, unobserved_arguments
 from .updates import CALL_ID_PREFIX, pending
 
 Arguments = Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any]]
@@ -58,6 +60,7 @@ def adapt_tool(name: str, tool: BaseTool) -> Tool:
     has_artifact = tool.response_format == "content_and_artifact"
     has_sync, has_async = _implementations(tool)
     injected, needs_id = _injected(tool, schema)
+    plain: Any = tool if not injected and is_plain(tool) else None
 
     def call(*args: Any, **kwargs: Any) -> Any:
         request = by_name(args, kwargs)
@@ -67,9 +70,10 @@ def adapt_tool(name: str, tool: BaseTool) -> Tool:
             # Only a whole tool call gives the artifact back, but it turns any other result into text.
             request = whole if has_artifact or needs_id else whole["args"]
         run = current().run
-        if has_async and (not has_sync or (run is not None and run.callers_loop())):
-            return call_async(request)
-        return native(tool.invoke(request))
+        is_async = has_async and (not has_sync or (run is not None and run.callers_loop()))
+        if plain and (arguments := unobserved_arguments(plain, request)) is not None:
+            return plain.coroutine(**arguments) if is_async else copy_context().run(plain.func, **arguments)
+        return call_async(request) if is_async else native(tool.invoke(request))
 
     async def call_async(request: dict[str, Any]) -> Any:
         return native(await tool.ainvoke(request))
