@@ -29,19 +29,19 @@ class TaskKeeper(Keeper):
         self.name = f"{task.graph.thread_id} {name}"
         self._namespace = f"jaz:{name}"
         self._storage = Storage(task.graph)
-        self._exists = False
 
     def read(self, check: Callable[[], None]) -> list[bytes]:
         self._storage.wait_for_checkpoints(check)
-        batches = self._storage.read(self._namespace)
-        self._exists = batches is not None
-        return batches or []
+        return self._storage.read(self._namespace) or []
 
-    def append(self, batch: bytes) -> None:
-        if not self._exists:
-            self._storage.create(self._namespace)
-            self._exists = True
-        self._storage.add(self._namespace, batch)
+    def append(self, attempt: int, number: int, batch: bytes) -> None:
+        self._storage.add(self._namespace, batch, f"{attempt:08x}-0000-4000-8000-{number:012x}")
+
+    def announce(self, attempt: int) -> None:
+        self._storage.create(f"{self._namespace}:{attempt}" if attempt else self._namespace)
+
+    def is_announced(self, attempt: int) -> bool:
+        return self._storage.read(f"{self._namespace}:{attempt}") is not None
 
     @property
     def follows_failure(self) -> bool:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import asyncio
 import time
-import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -81,6 +80,7 @@ class Storage:
         checkpoint = {**empty_checkpoint(), "id": _CHECKPOINT_ID}
         self._call("put", self._config(namespace), checkpoint, {"source": "update", "step": -1, "parents": {}}, {})
 
-    def add(self, namespace: str, value: bytes, only_once_as: str | None = None) -> None:
+    def add(self, namespace: str, value: bytes, name: str) -> None:
+        """The `name` has the form of a UUID. A saver keeps the first value that it is given under it."""
         config = self._config(namespace, checkpoint_id=_CHECKPOINT_ID)
-        self._call("put_writes", config, [(_CHANNEL, value)], only_once_as or str(uuid.uuid4()))
+        self._call("put_writes", config, [(_CHANNEL, value)], name)

@@ -1,6 +1,7 @@
 """A graph's thread that a test can start, break off and resume."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypedDict
 
 from langgraph.checkpoint.memory import InMemorySaver
@@ -24,6 +25,13 @@ class State(TypedDict, total=False):
 
 def approve(what="go on?"):
     return interrupt(what)
+
+
+def in_another_worker(function):
+    """With none of this one's context."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(function).result()
+    return True
 
 
 class Thread:

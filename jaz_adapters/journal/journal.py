@@ -3,18 +3,22 @@
 - Records are stored in the order that they were made. So whatever led to an effect is stored before it.
 - A tool's start is stored before it runs. A reply or a result is stored before model code can act on it.
 - Once the attempt has `stopped`, nothing new starts, and what is under way is still recorded.
+- An attempt is announced before it reads the journal, and looks for a later one after it has stored a tool's start.
+  So of two that overlap, either the later sees the start, or the earlier does not make the call.
 """
 
 from __future__ import annotations
 
+import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
-from ..exceptions import DivergenceError, JournalError, RunCancelledError
+from ..exceptions import DivergenceError, JournalError, TakenOverError
 from ..fingerprint import Fingerprinter
 from ..repl.steady import watch_outside
 from .claims import Claims
@@ -24,7 +28,7 @@ from .lane import Lane
 from .objects import Objects
 from .readings import Readings
 from .recorder import Recorder
-from .records import Past, Record, to_batch
+from .records import Past, Record, is_progress, to_batch
 
 if TYPE_CHECKING:
     from ..context import Context
@@ -32,6 +36,8 @@ if TYPE_CHECKING:
     from ..run import Run
 
 _POLL = 0.02
+_LOOK_FOR_LATER_ATTEMPT = 1.0
+_TAKEN_OVER = "Another attempt has resumed this run, and carries on with it. This one has stopped."
 _latest: weakref.WeakValueDictionary[str, Journal] = weakref.WeakValueDictionary()
 
 
@@ -63,6 +69,8 @@ class Journal:
         self._state = threading.Condition()
         self._waiting: list[Record] = []
         self._batches = 0
+        self._has_progressed = False
+        self._looked_at = time.monotonic()
         self._unwritable: BaseException | None = None
         self._under_way = {"model": 0, "repeatable": 0, "tool": 0}
 
@@ -83,7 +91,7 @@ class Journal:
                 if earlier := _latest.get(keeper.name):
                     earlier._give_way(check)
                 _latest[keeper.name] = self
-            self.past = past = Past(keeper.read(check), follows_failure=keeper.follows_failure)
+            self.past = past = self._read(check)
             self.claims = Claims(past.invokes)
             add = self._waiting.append
             self.objects = Objects(keeper.name, past.changes, lambda change: add(["change", *change]))
@@ -93,9 +101,34 @@ class Journal:
                 self._take_answers()
             self._is_open = True
 
+    def _read(self, check: Callable[[], None]) -> Past:
+        keeper = self.keeper
+        before = keeper.read(check)
+        past = Past(before, follows_failure=keeper.follows_failure)
+        if self.replay_only:
+            return past
+        attempt, claim = past.attempts, to_batch(past.attempts, 0, [["claim", os.urandom(8).hex()]])
+        keeper.announce(attempt)
+        keeper.append(attempt, 0, claim)
+        batches = keeper.read(check)
+        if claim in batches:
+            batches.remove(claim)
+            if len(batches) > len(before):
+                past = Past(batches, follows_failure=keeper.follows_failure)
+            if past.attempts == attempt:
+                return past
+        raise self.stop(TakenOverError(_TAKEN_OVER))
+
+    def has_been_taken_over(self) -> bool:
+        """If so, the attempt is stopped."""
+        self._looked_at = time.monotonic()
+        if is_late := not self.replay_only and self.keeper.is_announced(self.past.attempts + 1):
+            self.stop(TakenOverError(_TAKEN_OVER))
+        return is_late
+
     def _give_way(self, check: Callable[[], None]) -> None:
         """After a timeout, this attempt's threads run on beside the next one. A tool's result is worth the wait."""
-        self.stop(RunCancelledError("A later attempt has taken over."))
+        self.stop(TakenOverError(_TAKEN_OVER))
         with self._state:
             while not self._state.wait_for(lambda: not self._under_way["tool"], _POLL):
                 check()
@@ -166,14 +199,19 @@ class Journal:
                 raise self._unwritable
             records = self._waiting[:]
             del self._waiting[: len(records)]
-            with self._state:
-                records += [["seen", readings.key, readings.take()] for readings in self._readings]
-                self._readings.clear()
+            if self._readings:
+                with self._state:
+                    records += [["seen", readings.key, readings.take()] for readings in self._readings]
+                    self._readings.clear()
             if not records or self.replay_only:
                 return
+            if not self._has_progressed and is_progress(records):
+                self._has_progressed = True
+                records.insert(0, ["follows", "", list(self.past.last_batches.items())])
             self._batches += 1
+            attempt = self.past.attempts
             try:
-                self.keeper.append(to_batch(self.past.attempts, self._batches, records))
+                self.keeper.append(attempt, self._batches, to_batch(attempt, self._batches, records))
             except BaseException as error:
                 self._unwritable = error  # A later batch would leave a gap.
                 self.stop(error)
@@ -197,6 +235,8 @@ class Journal:
     def begin(self, kind: str) -> None:
         """Before a live effect."""
         self.objects.end_rewinds()
+        if kind != "tool" and time.monotonic() - self._looked_at > _LOOK_FOR_LATER_ATTEMPT:
+            self.has_been_taken_over()  # Repeating these does no harm, but it costs.
         with self._state:
             if self.stopped is not None:
                 raise self.stopped

@@ -25,8 +25,16 @@ class Keeper(ABC):
         """Wait until the host itself could resume from here, calling `check` meanwhile. Then give every batch."""
 
     @abstractmethod
-    def append(self, batch: bytes) -> None:
-        """Return only once the batch is stored."""
+    def append(self, attempt: int, number: int, batch: bytes) -> None:
+        """Return only once the batch is stored. One that is there already under these numbers stays instead."""
+
+    @abstractmethod
+    def announce(self, attempt: int) -> None:
+        """Let every worker know that this attempt has begun. It comes before the attempt's first batch."""
+
+    @abstractmethod
+    def is_announced(self, attempt: int) -> bool:
+        """It is asked before each tool call, so its cost must not grow with the journal."""
 
     @property
     @abstractmethod

@@ -3,12 +3,15 @@
 Every record is a list: its kind, a key, and the fields below. A key is a path of numbers from the node down. An
 invoke's key is its place; its step N adds "N."; the calls and threads of a step, or of a tool call, add their own.
 
+    claim     nonce     (the whole of an attempt's first batch)
+    follows   ""        [attempt, its last batch] for the earlier attempts, as this one found them
     invoke    id        place, digest of each input, whether another invoke ran beside it, shapes of the inputs
     reply     step      hand-overs so far, text, cut off, tokens (prompt, completion, cached), cost, tokens paid for
     step      step      digest of what it did, digests of the variables that it set (if it set any)
     failure   step      the error that ended the invoke before this step's reply, whether it surely was handled
     seen      lane      [kind, value, times] for readings of the clock and of chance
     start     call      tool, digest of the arguments
+    withdrawn call      (it was not made after all)
     pause     call      tool, digest, kind ("asked", "doubt" or "inner"), ids of the questions, the question
     end       call      tool, digest, how ("value" or "error"), that, and what it did to memory
     change    number    object, call, patch
@@ -32,6 +35,8 @@ from .codec import Tree
 from .objects import Change
 
 VERSION = 1
+# An attempt that stores no more than these has only asked or heard something.
+_NO_PROGRESS = frozenset({"claim", "answer", "refused", "pause", "repeat", "held"})
 
 Record = list[Any]
 
@@ -76,9 +81,15 @@ class CallRecord:
         self.end: End | None = None
 
 
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+
+
 def to_batch(attempt: int, number: int, records: list[Record]) -> bytes:
-    text = json.dumps([VERSION, attempt, number, records], ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="surrogatepass")
+    return _to_json([VERSION, attempt, number, records]).encode(errors="surrogatepass")
+
+
+def is_progress(records: Iterable[Record]) -> bool:
+    return any(record[0] not in _NO_PROGRESS for record in records)
 
 
 def from_batch(batch: bytes) -> tuple[int, int, list[Record]]:
@@ -98,7 +109,10 @@ class Past:
     """All that earlier attempts recorded."""
 
     def __init__(self, batches: Iterable[bytes], *, follows_failure: bool = False) -> None:
-        self.attempts = 0
+        found = sorted(map(from_batch, batches), key=lambda batch: batch[:2])
+        self.attempts = found[-1][0] + 1 if found else 0
+        self.last_batches: dict[int, int] = {}
+        """By attempt, back to the last that made progress."""
         self.invokes: dict[str, Invoked] = {}
         self.replies: dict[str, Reply] = {}
         self.steps: dict[str, str] = {}
@@ -111,11 +125,23 @@ class Past:
         self.questions: set[str] = set()
         self.notes: dict[str, Tree] = {}
         self._follows_failure = follows_failure
-        for attempt, _, records in sorted(map(from_batch, batches), key=lambda batch: batch[:2]):
-            self.attempts = attempt + 1
+        for records in self._standing(found):
             for record in records:
                 self._add(*record)
         self._reply_keys, self._call_keys = sorted(self.replies), sorted(self.calls)
+
+    def _standing(self, batches: list[tuple[int, int, list[Record]]]) -> list[list[Record]]:
+        """Without what an attempt wrote after a later one had read the journal, if that one went on from there."""
+        limits: dict[int, int] = {}
+        standing, latest = [], 0
+        for attempt, number, records in reversed(batches):
+            if number <= limits.get(attempt, number):
+                standing.append(records)
+                if attempt >= latest:
+                    self.last_batches.setdefault(attempt, number)
+                if records[0][0] == "follows":
+                    limits, latest = dict(records[0][2]) | limits, max(latest, attempt)
+        return standing[::-1]
 
     def _add(self, kind: str, key: Any, *fields: Any) -> None:
         match kind:
@@ -137,6 +163,10 @@ class Past:
                     self.questions.update(call.pauses[-1].ids)
                 elif kind == "end":
                     call.end = End(*fields[2:])
+            case "withdrawn" if self.calls[key].pauses:
+                self.calls[key].is_paused = True
+            case "withdrawn":
+                del self.calls[key]
             case "change":
                 self.changes.append(Change(key, *fields))
             case "answer":
