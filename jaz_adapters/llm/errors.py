@@ -8,18 +8,19 @@ from collections.abc import Iterator
 # By name, because the core imports none of the clients: ours and LangChain's, then LiteLLM's.
 _OVERFLOW_CLASSES = frozenset({"ContextOverflowError", "ContextWindowExceededError"})
 _OVERFLOW_TEXT = re.compile(
-    r"context_length_exceeded|maximum context (?:length|limit)"
+    r"context_length_exceeded|maximum context (?:length|limit)|maximum (?:prompt|input) length is"
+    r"|too many input tokens|current length is \d+ while limit is"
     r"|exceeds? (?:\S+ ){0,3}context (?:window|limit|size|length)"
     r"|(?:prompt|input) (?:is )?too long|longer than the (?:model's context|maximum model) length"
     r"|input tokens exceed|exceeds the maximum number of tokens|`inputs` tokens \+ `max_new_tokens`",
     re.IGNORECASE,
 )
 _STATED_WINDOW = re.compile(
-    r"(?:context (?:length|window|size|limit) (?:is|of)|limit (?:is|of)|tokens allowed|must be <=|tokens >)"
-    r" \(?(\d[\d,]*)",
+    r"(?:(?:context|maximum prompt|maximum input) (?:length|window|size|limit)(?: is| of)?|limit (?:is|of)"
+    r"|tokens allowed|max input tokens:|must be <=|tokens >|\+ \d+ >) \(?(\d[\d,]*)",
     re.IGNORECASE,
 )
-_MISSING_KEY = re.compile(r"Missing credentials|api_key client option must be set")
+_MISSING_KEY = re.compile(r"Missing credentials|api_key client option must be set|Could not resolve authentication")
 
 
 def is_overflow(error: BaseException) -> bool:
@@ -46,7 +47,9 @@ def is_refused_key(error: BaseException) -> bool:
 
 
 def _statuses(error: BaseException) -> list[object]:
-    return [getattr(cause, "status_code", None) for cause in _causes(error)]
+    """The clients of Hugging Face and Google keep the status on the error's response."""
+    holders = [holder for cause in _causes(error) for holder in (cause, getattr(cause, "response", None))]
+    return [getattr(holder, "status_code", None) for holder in holders]
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

@@ -11,7 +11,8 @@ from typing import Any
 from ..context import current
 from ..exceptions import ConfigurationError, MissingExtraError
 from ..run import Run
-from .base import BaseLLM, LLMResponse, Message, is_cut_off
+from .base import BaseLLM, LLMResponse, Message
+from .completions import read_completion
 from .errors import is_overflow, is_refused_key
 
 _LONGEST_WAIT = 60.0
@@ -59,7 +60,7 @@ class LiteLLM(BaseLLM):
         attempt = 0
         while True:
             try:
-                return _response(self._litellm.completion(**self._request(messages)))
+                return read_completion(self._litellm.completion(**self._request(messages)))
             except Exception as error:
                 (current().run or Run()).sleep(self._wait_or_raise(error, attempt))
             attempt += 1
@@ -70,7 +71,7 @@ class LiteLLM(BaseLLM):
         attempt = 0
         while True:
             try:
-                return _response(await self._litellm.acompletion(**self._request(messages)))
+                return read_completion(await self._litellm.acompletion(**self._request(messages)))
             except Exception as error:
                 await asyncio.sleep(self._wait_or_raise(error, attempt))
             attempt += 1
@@ -93,18 +94,3 @@ class LiteLLM(BaseLLM):
         with suppress(TypeError, KeyError, ValueError):
             return min(float(getattr(error, "litellm_response_headers", None)["retry-after"]), _LONGEST_WAIT)  # type: ignore[index]
         return min(0.5 * 2.0**attempt * random.SystemRandom().uniform(0.75, 1.25), _LONGEST_WAIT)
-
-
-def _response(reply: Any) -> LLMResponse:
-    choice = reply.choices[0] if reply.choices else None
-    usage = getattr(reply, "usage", None)
-    counted = bool(getattr(usage, "prompt_tokens", 0))
-    return LLMResponse(
-        choice and choice.message.content,
-        prompt_tokens=getattr(usage, "prompt_tokens", None) or None,
-        completion_tokens=getattr(usage, "completion_tokens", None) if counted else None,
-        cached_tokens=getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None),
-        # LiteLLM reports 0 for a model whose price it does not know.
-        cost_usd=reply._hidden_params.get("response_cost") or None,
-        truncated=bool(choice) and is_cut_off(choice.finish_reason),  # type: ignore[union-attr]
-    )
