@@ -18,16 +18,16 @@ from .trees import double, reply, run, tree
 
 LINES = [
     "[1] invoke: root",
-    "[1] step 1 model replied (110 tokens)",
-    r"[1] step 1 code: x = double(20)\ny = invoke(task='child')\nprint('sum', x + y)",
-    "[1] step 1 tool: double(20) -> 40",
+    "[1] step 0 model replied (110 tokens)",
+    r"[1] step 0 code: x = double(20)\ny = invoke(task='child')\nprint('sum', x + y)",
+    "[1] step 0 tool: double(20) -> 40",
     "[1.1] invoke: child",
-    "[1.1] step 1 model replied (110 tokens)",
-    "[1.1] step 1 code: return 2",
+    "[1.1] step 0 model replied (110 tokens)",
+    "[1.1] step 0 code: return 2",
     "[1.1] done (1 step, 110 tokens): 2",
-    "[1] step 1 output: sum 42",
-    "[1] step 2 model replied (110 tokens)",
-    "[1] step 2 code: return x + y",
+    "[1] step 0 output: sum 42",
+    "[1] step 1 model replied (110 tokens)",
+    "[1] step 1 code: return x + y",
     "[1] done (2 steps, 330 tokens): 42",
 ]
 HOSTILE = "[bold red]x[/nope] :smile: \x1b]0;title\x07\x1b[2J\r\x9b\u202e\u2028\ud800"
@@ -149,7 +149,7 @@ def test_model_text_stays_text(terminal, tmp_path, monkeypatch):
     assert "\x1b]" not in terminal.getvalue()
     for text in (lines.getvalue(), path.read_text()):
         assert text.replace("\n", "").isprintable()
-        assert f"[1] step 1 output: {ESCAPED}" in untimed(text)
+        assert f"[1] step 0 output: {ESCAPED}" in untimed(text)
 
 
 def test_a_stream_that_is_not_utf8_gets_escapes():
@@ -172,7 +172,7 @@ def test_a_refused_call_is_told_and_not_counted(capsys):
     with pytest.raises(BudgetPoolExhaustedError):
         run([reply("x = 1")] * 2, PrintLogger(), BudgetPool(calls_budget=1))
     refused, failed = untimed(capsys.readouterr().out)[-2:]
-    assert refused.startswith("[1] step 2 model refused: BudgetPoolExhaustedError")
+    assert refused.startswith("[1] step 1 model refused: BudgetPoolExhaustedError")
     assert failed.startswith("[1] failed (1 step, 110 tokens): BudgetPoolExhaustedError")
 
 

@@ -79,7 +79,7 @@ class _Logger(Hook):
         self._tell(event, f"{status} ({node.totals()})", outcome)
 
     def on_llm_query_exit(self, event: LLMQueryExit) -> None:
-        what = f"step {event.iteration + 1} {'model' if event.enter.purpose == 'step' else event.enter.purpose}"
+        what = f"step {event.iteration} {'model' if event.enter.purpose == 'step' else event.enter.purpose}"
         if event.response is None:
             self._tell(event, f"{what} {'failed' if event.sent else 'refused'}", _error(event.error))
         elif event.sent:
@@ -90,12 +90,12 @@ class _Logger(Hook):
             self._tell(event, f"{what} reply supplied")
 
     def on_repl_exec_enter(self, event: REPLExecEnter) -> None:
-        self._tell(event, f"step {event.iteration + 1} {'code' if event.code else 'has no code'}", event.code)
+        self._tell(event, f"step {event.iteration} {'code' if event.code else 'has no code'}", event.code)
 
     def on_repl_exec_exit(self, event: REPLExecExit) -> None:
         event.call.state[self].steps += 1
         if output := event.entry.repl_output.rstrip("\n"):
-            self._tell(event, f"step {event.iteration + 1} output", output)
+            self._tell(event, f"step {event.iteration} output", output)
 
     def on_tool_call_exit(self, event: ToolCallExit) -> None:
         node = event.call.state[self]
@@ -106,7 +106,7 @@ class _Logger(Hook):
         arguments = [brief(value, _PREVIEW_ROOM) for value in event.enter.args[:20]]
         arguments += [f"{name}={brief(value, _PREVIEW_ROOM)}" for name, value in event.enter.kwargs.items()]
         outcome = f"raised {_error(event.error)}" if event.error else f"-> {brief(event.result, _PREVIEW_ROOM)}"
-        self._tell(event, f"step {event.iteration + 1} tool", f"{event.name}({', '.join(arguments)}) {outcome}")
+        self._tell(event, f"step {event.iteration} tool", f"{event.name}({', '.join(arguments)}) {outcome}")
 
 
 class PrintLogger(_Logger):
