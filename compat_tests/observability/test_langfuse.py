@@ -96,12 +96,13 @@ def test_session_user_tags_and_environment_are_on_every_observation(make_project
 
 
 def test_usage_buckets_are_disjoint_and_cost_is_the_budgets(project):
-    llm = MockLLM([LLMResponse("return 1", prompt_tokens=1_000, completion_tokens=10, cached_tokens=600)])
+    llm = MockLLM([LLMResponse("return 1", 1_000, 10, cached_tokens=600, cache_write_tokens=300)])
     llm.model, budget = "openai/gpt-4o", BudgetPool()
     run(llm, LangfuseTracing(project.client), budget)
     (generation,) = project.trace().generations
     assert generation["model.name"] == "openai/gpt-4o"
-    assert generation.json("usage_details") == {"input": 400, "input_cache_read": 600, "output": 10}
+    usage = {"input": 100, "input_cache_read": 600, "input_cache_creation": 300, "output": 10}
+    assert generation.json("usage_details") == usage
     assert generation.json("cost_details") == {"total": budget.cost}
     assert budget.cost > 0
 

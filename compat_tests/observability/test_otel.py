@@ -29,7 +29,9 @@ def test_a_tree_is_one_trace_on_every_host(host, receiver):
 
 
 def test_attributes_follow_the_genai_conventions_and_headers_stay_out(receiver):
-    llm = MockLLM([LLMResponse("raise ValueError(double(1))", 100, 10, 60, 0.25)])
+    llm = MockLLM(
+        [LLMResponse("raise ValueError(double(1))", 100, 10, 60, 0.25, cache_write_tokens=30, model="large-2")]
+    )
     llm.model = "acme/large"
     hook = OTelTracing(endpoint=f"{receiver.url}/v1/traces", headers={"x-team": "unshaped-header-value"})
     with pytest.raises(ValueError, match="2"):
@@ -42,6 +44,8 @@ def test_attributes_follow_the_genai_conventions_and_headers_stay_out(receiver):
         "gen_ai.usage.input_tokens": 100,
         "gen_ai.usage.output_tokens": 10,
         "gen_ai.usage.cache_read.input_tokens": 60,
+        "gen_ai.usage.cache_creation.input_tokens": 30,
+        "gen_ai.response.model": "large-2",
         "gen_ai.usage.cost": 0.25,
     }
     assert (trace.one("double")["gen_ai.tool.name"], trace.one("double")["output.value"]) == ("double", "2")

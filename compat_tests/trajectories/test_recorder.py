@@ -6,7 +6,7 @@ from jaz_adapters import ConfigOverride, invoke_all
 from jaz_adapters.exceptions import BudgetPoolExhaustedError, TrajectoryError
 from jaz_adapters.hooks import BudgetPool, IterationLimit
 from jaz_adapters.hooks.trajectory import TrajectoryRecorder, TrajectoryReplay
-from jaz_adapters.llm import MockLLM
+from jaz_adapters.llm import LLMResponse, MockLLM
 
 from ..scripted import Script
 from .runs import TREE, TREE_RESULT, double, no_model, paid, replies, run, valid
@@ -17,6 +17,7 @@ def test_a_tree_is_valid_atif_with_nested_sub_agents(host, path):
     root = valid(path)
     kinds = [step["extra"]["kind"] for step in root["steps"]]
     assert kinds == ["prompt", "opening", "reply", "reply", "hand_over", "reply", "reply"]
+    assert root["steps"][4]["extra"]["context_management"] == {"type": "pruning", "boundary": "truncate"}
     first, children = replies(root)[0], root["subagent_trajectories"]
     assert first["tool_calls"][0]["arguments"] == {"code": TREE["root"][0]}
     (observed,) = first["observation"]["results"]
@@ -27,6 +28,21 @@ def test_a_tree_is_valid_atif_with_nested_sub_agents(host, path):
     assert [step["extra"]["outcome"] for step in replies(root)] == ["continued", "handed_over", "failed", "returned"]
     assert root["final_metrics"]["total_prompt_tokens"] == 700
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_step_names_the_model_that_replied(path):
+    llm = MockLLM(["pass", LLMResponse("return 1", model="fallback")])
+    llm.model = "first-choice"
+    run(llm, TrajectoryRecorder(path))
+    assert [step["model_name"] for step in replies(valid(path))] == ["first-choice", "fallback"]
+
+
+@pytest.mark.parametrize("cost", [float("nan"), float("inf"), -1.0])
+def test_a_cost_that_is_no_amount_is_left_out(path, cost):
+    run(MockLLM([LLMResponse("pass", cost_usd=cost), LLMResponse("return 1", cost_usd=0.25)]), TrajectoryRecorder(path))
+    root = valid(path)
+    assert [step.get("metrics") for step in replies(root)] == [None, {"cost_usd": 0.25}]
+    assert root["final_metrics"]["total_cost_usd"] == 0.25
 
 
 def test_a_failed_run_is_finished_too(path):

@@ -20,6 +20,7 @@ from ..hooks.trajectory.recording import Recording
 from ..hooks.trajectory.schema import Step
 
 _SCRIPTS = ("model.js", "lists.js", "chart.js", "page.js")
+_NOT_SHOWN = ("inputs", "shown", "output_digest", "context_management")
 
 
 def write_page(recording: str | os.PathLike[str], output: str | os.PathLike[str] | None = None) -> Path:
@@ -56,7 +57,7 @@ def _page(recording: Recording, name: str) -> str:
 def _shown(step: Step) -> dict[str, object]:
     code = step["tool_calls"][0]["arguments"]["code"] if step.get("tool_calls") else None
     shown = {
-        **{key: value for key, value in step["extra"].items() if key not in ("inputs", "shown", "output_digest")},
+        **{key: value for key, value in step["extra"].items() if key not in _NOT_SHOWN},
         **{name: value for name, value in step.get("metrics", {}).items() if value == value and value != float("inf")},
         "time": step["timestamp"],
         "code": code,

@@ -59,7 +59,7 @@ class LangfuseDestination(Destination):
 
     def mark_generation(self, span: Span, model: str | None, response: LLMResponse | None) -> None:
         span.set_attribute(Attributes.OBSERVATION_TYPE, "generation")
-        if model:
+        if model := model or (response and response.model):
             span.set_attribute(Attributes.OBSERVATION_MODEL, model)
         if response is None:
             return
@@ -82,8 +82,9 @@ def _usage(response: LLMResponse) -> dict[str, int]:
     """Langfuse adds its buckets up, so cached tokens must not be in `input` as well."""
     usage = {}
     if response.prompt_tokens is not None:
-        cached = min(response.cached_tokens or 0, response.prompt_tokens)
-        usage = {"input": response.prompt_tokens - cached} | ({"input_cache_read": cached} if cached else {})
+        read, written = response.cache_use(response.prompt_tokens)
+        cached = {"input_cache_read": read, "input_cache_creation": written}
+        usage = {"input": response.prompt_tokens - read - written} | {name: n for name, n in cached.items() if n}
     if response.completion_tokens is not None:
         usage["output"] = response.completion_tokens
     return usage

@@ -49,9 +49,11 @@ class OTelDestination(Destination):
         attributes = {
             _OPERATION: "chat",
             "gen_ai.request.model": model,
+            "gen_ai.response.model": response.model,
             "gen_ai.usage.input_tokens": response.prompt_tokens,
             "gen_ai.usage.output_tokens": response.completion_tokens,
             "gen_ai.usage.cache_read.input_tokens": response.cached_tokens,
+            "gen_ai.usage.cache_creation.input_tokens": response.cache_write_tokens,
             "gen_ai.usage.cost": response.cost_usd,
         }
         span.set_attributes({name: value for name, value in attributes.items() if value is not None})

@@ -37,6 +37,7 @@ class StepExtra(TypedDict, total=False):
     inputs: dict[str, str]
     shown: str
     by: Literal["model", "harness"]
+    context_management: dict[str, str]
     # A reply.
     purpose: str
     context_tokens: int
@@ -53,6 +54,7 @@ class Step(TypedDict):
     timestamp: str
     source: Literal["system", "user", "agent"]
     message: str
+    model_name: NotRequired[str]
     llm_call_count: NotRequired[int]
     metrics: NotRequired[Metrics]
     tool_calls: NotRequired[list[ToolCall]]

@@ -67,6 +67,8 @@ class Describer:
         self._counted = self._size = 0
         changed = {name: value for name, value in call.inputs.items() if digests[name] != before.get(name)}
         extra: StepExtra = {"kind": "hand_over", "by": "model" if by_model else "harness", "inputs": digests}
+        # Without ATIF's mark, a reader takes every earlier step to be in the model's context still.
+        extra["context_management"] = {"type": "pruning", "boundary": "truncate"}
         return _step("system", self._previews(changed), extra)
 
     def reply(self, event: LLMQueryExit, response: LLMResponse) -> Step:
@@ -75,6 +77,8 @@ class Describer:
         tokens = int(response.prompt_tokens or self._estimate(event))
         step = _step("agent", text, {"kind": "reply", "purpose": event.enter.purpose, "context_tokens": tokens})
         step["llm_call_count"] = int(event.sent)
+        if event.sent and (model := response.model or event.call.llm.model):
+            step["model_name"] = sendable(model)
         if event.sent and (metrics := _metrics(response)):
             step["metrics"] = metrics
         if response.truncated:
