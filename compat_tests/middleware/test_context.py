@@ -12,11 +12,11 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
 from jaz_adapters.exceptions import WindowTooSmallError
-from jaz_adapters.hooks import ContextWindowWarning
+from jaz_adapters.hooks import ContextWindowWarning, Hook
 from jaz_adapters.llm import MockLLM
 from langgraph_ext import JazMiddleware
 from langgraph_ext.conversation import text_of
-from langgraph_ext.middleware import fitting
+from langgraph_ext.middleware import groups
 
 from ..server import KEY
 from .agents import KINDS, Model, call, obedient, outputs, python, tokens
@@ -209,7 +209,7 @@ def test_with_no_checkpointer_a_turn_starts_from_the_last_ones_cut(plain, monkey
 
     model = Dense(fetching, window=16_000)
     chat, messages, read = plain(model, [fetch], [JazMiddleware()]), [], []
-    monkeypatch.setattr(fitting, "text_of", lambda message: read.append(message) or text_of(message))
+    monkeypatch.setattr(groups, "text_of", lambda message: read.append(message) or text_of(message))
     for number in range(40):
         read.clear()
         messages = chat.invoke({"messages": [*messages, HumanMessage(f"Fetch {number}")]})["messages"]
@@ -248,3 +248,39 @@ def test_an_unfinished_python_call_gets_a_result_beside_a_malformed_one(plain):
     asking = AIMessage("", tool_calls=[python("1") | {"id": "good"}], invalid_tool_calls=[malformed])
     plain(Model([]), [], [JazMiddleware(), record]).invoke({"messages": ["Go.", asking, "Stop."]})
     assert sorted(message.tool_call_id for message in seen if message.type == "tool") == ["bad", "good"]
+
+
+def test_the_cut_moves_sooner_when_the_user_speaks_than_within_a_turn(plain):
+    model = Model(fetching, window=10_000)
+    chat = plain(model, [fetch], [JazMiddleware()], checkpointer=InMemorySaver())
+    for number in range(30):
+        chat.say(f"Fetch {number}")
+    assert 4_000 < max(map(tokens, model.requests)) < 5_200 and 2 <= moves(model.requests) <= 4
+    assert moves(model.requests[:2]) == sum(moves(model.requests[n : n + 2]) for n in range(0, 60, 2)) == 0
+
+
+def test_a_request_reads_only_its_new_messages(plain, monkeypatch):
+    read = []
+    monkeypatch.setattr(groups, "text_of", lambda message: read.append(message) or text_of(message))
+    model = Model([*(call("fetch", number=number) for number in range(30)), "Done."])
+    plain(model, [fetch], [JazMiddleware()]).say("Go.")
+    assert len(model.requests[-1]) == 61 and len(read) <= 2 * 61
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("size", [1_500, 300_000])
+def test_an_earlier_message_that_other_middleware_changes_is_read_again(plain, in_place, size):
+    @before_model
+    def redact(state, runtime):
+        if len(state["messages"]) == 9:
+            first = state["messages"][2] if in_place else state["messages"][2].model_copy()
+            first.content = "Removed."
+            return {"messages": [first]}
+
+    class Reading(Hook):
+        def on_llm_query_enter(self, event):
+            seen.append([message["content"] for message in event.messages])
+
+    seen, model = [], Model([*(call("fetch", number=number, size=size) for number in range(4)), "Done."])
+    plain(model, [fetch], [redact, JazMiddleware(hooks=[Reading()])]).say("Go.")
+    assert model.requests[-1][2].text == seen[-1][2] == "Removed." != seen[-2][2]

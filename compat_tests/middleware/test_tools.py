@@ -21,6 +21,8 @@ from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
+from jaz_adapters.exceptions import BudgetPoolExhaustedError
+from jaz_adapters.hooks import BudgetPool
 from langgraph_ext import JazMiddleware
 
 from .agents import KINDS, Model, asked, call, obedient, outputs, python
@@ -346,3 +348,68 @@ def test_a_limit_that_raises_remembers_the_calls_of_the_step_that_it_ended(plain
         with pytest.raises(ToolCallLimitExceededError):
             chat.run("kept += 1\n[pay(n) for n in range(5)]")
     assert paid == [0, 1] and chat.run("kept") == "1"
+
+
+def test_a_limit_remembers_the_calls_of_a_step_that_the_user_abandons(build, pay, paid):
+    def worker():
+        review = HumanInTheLoopMiddleware({"pay": {"allowed_decisions": ["approve"], "when": is_large}})
+        limit = ToolCallLimitMiddleware(tool_name="pay", thread_limit=5, run_limit=3)
+        return build(Model(obedient), [pay], [JazMiddleware(tools=["pay"]), limit, review], checkpointer=saver)
+
+    def is_large(request):
+        return request.tool_call["args"]["amount"] > 10
+
+    saver = InMemorySaver()
+    assert asked(worker().say("run:pay(7), pay(8), pay(30)"))
+    assert asked(worker().say("run:pay(9), pay(30)"))
+    worker().say("Never mind.")
+    worker().run(TRY_TO_PAY)
+    assert paid == [7, 8, 9, 1, 2]
+
+
+@tool
+def put(item: str, runtime: ToolRuntime) -> Command:
+    """Put an item in the basket."""
+    if item == "wine":
+        interrupt("Which?")
+    reply = ToolMessage("Put.", tool_call_id=runtime.tool_call_id)
+    return Command(update={"items": [item], "last": item, "messages": [reply]})
+
+
+def shopping(build, script):
+    return build(
+        Model(script), [put], [JazMiddleware(tools=["put"])], state_schema=Basket, checkpointer=InMemorySaver()
+    )
+
+
+@pytest.mark.parametrize(("given", "last"), [({}, "tea"), ({"last": "the user's"}, "the user's")])
+def test_an_abandoned_steps_updates_are_applied_once_and_yield_to_the_users(either, given, last):
+    chat = shopping(either, [[python("put('egg')"), python("put('jam'), put('tea'), put('wine')")], "Yes.", "Yes."])
+    assert chat.say("Shop.")["items"] == ["egg"]
+    for state in (chat.invoke({"messages": "Stop.", **given}), chat.say("Sure?")):
+        assert (state["items"], state["last"]) == (["egg", "jam", "tea"], last)
+
+
+def test_a_step_that_a_budget_stopped_keeps_its_updates(plain):
+    pool = BudgetPool(calls_budget=1)
+    chat = shopping(plain, [python("put('jam')\ninvoke(task='a')"), "Yes."])
+    with pool, pytest.raises(BudgetPoolExhaustedError):
+        chat.say("Shop.")
+    assert chat.say("Stop.")["items"] == ["jam"]
+
+
+def test_a_finished_step_keeps_its_updates_when_the_call_beside_it_is_abandoned():
+    # Deep Agents gives the other call a result, without which no provider would take the thread.
+    chat = shopping(KINDS[2], [[python("put('jam')"), call("put", item="wine")], "Yes."])
+    chat.say("Shop.")
+    assert chat.say("Stop.")["items"] == ["jam"]
+
+
+def test_no_replay_from_a_checkpoint_applies_a_steps_updates_twice(plain):
+    def script(messages):
+        return [python("put('egg')"), python("put('jam')")] if len(messages) == 1 else "Done."
+
+    chat = shopping(plain, script)
+    chat.say("Shop.")
+    for saved in list(chat.graph.get_state_history({"configurable": {"thread_id": "one"}})):
+        assert chat.graph.invoke(None, saved.config)["items"] == ["egg", "jam"]

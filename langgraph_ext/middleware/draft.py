@@ -15,23 +15,23 @@ class Draft:
     def __init__(self, state: Mapping[str, Any], channels: Mapping[str, BaseChannel[Any, Any, Any]]) -> None:
         self.state = dict(state)
         self.writes: list[Write] = []
-        self._channels = channels
+        self.channels = channels
 
     def branch(self) -> Draft:
-        return Draft(self.state, self._channels)
+        return Draft(self.state, self.channels)
 
     def write(self, writes: Iterable[Write]) -> None:
         """Like the graph, it ignores a key that the state does not have."""
         for key, value in writes:
-            if key in self._channels:
+            if key in self.channels:
                 self.writes.append((key, value))
                 self.state[key] = self._reduced(key, value) if self.has_reducer(key) else value
 
     def has_reducer(self, key: str) -> bool:
-        return isinstance(self._channels[key], BinaryOperatorAggregate | DeltaChannel)
+        return isinstance(self.channels[key], BinaryOperatorAggregate | DeltaChannel)
 
     def _reduced(self, key: str, value: Any) -> Any:
-        blank = self._channels[key]
+        blank = self.channels[key]
         # A copy, because a reducer may work in place.
         channel = blank.from_checkpoint(copy.copy(self.state[key])) if key in self.state else blank.copy()
         channel.update([copy.copy(value)])

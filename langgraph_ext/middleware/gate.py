@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 import uuid
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -20,47 +20,34 @@ from langgraph.graph.message import add_messages
 from langgraph.types import Command
 
 from jaz_adapters.context import current
-from jaz_adapters.journal.journal import Journal
 
 from ..private import Write, updates_of
 from . import native
 from .agent import Agent
+from .changes import NOTE, Change, Changes
 from .draft import Draft
 from .private import EDITS_KEY, with_state_access
 
-_NOTE = "call "
 _FOR_ONE_CALL = ("jump_to", EDITS_KEY)
 _WITHHELD = "The agent's middleware did not let this call run."
 _ENDED = "The agent's run was ended."
 
 
-class Change(NamedTuple):
-    """What one part of a call did, besides giving code a value. A resumed step reads these from its journal."""
-
-    number: int
-    writes: list[Write]
-    before: dict[str, Any]
-    remark: str
-    ending: str | None
-
-
 class Gate:
     """For one `python` call, and all its children."""
 
-    def __init__(self, agent: Agent, state: Mapping[str, Any], config: RunnableConfig, journal: Journal | None) -> None:
+    def __init__(self, agent: Agent, state: Mapping[str, Any], config: RunnableConfig, changes: Changes) -> None:
         self._agent = agent
         self._config = config
-        self._journal = journal
         self._lock = threading.RLock()
         self.draft = Draft(state, agent.channels)
         self.remarks: list[str] = []
         self.ending: str | None = None
         self.error: Exception | None = None
         """What an `after_model` hook raised."""
-        self._changes: dict[str, Change] = {}
-        noted = {name: note for name, note in (journal.notes() if journal else {}).items() if name.startswith(_NOTE)}
-        for name in sorted(noted, key=lambda name: noted[name][0]):
-            self._apply(name, Change(*noted[name]))
+        self._changes = changes
+        for change in changes.made.values():
+            self._apply(change)
 
     def call(self, tool: BaseTool, arguments: dict[str, Any]) -> Any:
         lane = current().lane
@@ -79,10 +66,10 @@ class Gate:
         return self._execute(tool, asking, draft.branch())
 
     def _review(self, call: ToolCall) -> tuple[Draft, list[BaseMessage]]:
-        name = f"{_NOTE}{call['id']} reviewed"
+        name = f"{NOTE}{call['id']} reviewed"
         draft = self.draft.branch()
         # A call that paused after its review comes here again, and must not find itself counted.
-        if earlier := self._changes.get(name):
+        if earlier := self._changes.made.get(name):
             replaced = {key for key, _ in earlier.writes if not draft.has_reducer(key)}
             draft.state = {key: value for key, value in draft.state.items() if key not in replaced} | earlier.before
         before, thread = dict(draft.state), draft.state["messages"]
@@ -116,7 +103,7 @@ class Gate:
             raise
 
     def _execute(self, tool: BaseTool, asking: AIMessage, draft: Draft) -> Any:
-        call_id = asking.tool_calls[0]["id"]
+        call_id, before = asking.tool_calls[0]["id"], dict(draft.state)
         draft.state["messages"] = [*draft.state["messages"], asking]
         answer, remark, outputs = None, "", []
         try:
@@ -140,7 +127,7 @@ class Gate:
             return value
         finally:
             if outputs:
-                self._record(f"{_NOTE}{call_id} ran", draft.writes, {}, remark=remark)
+                self._record(f"{NOTE}{call_id} ran", draft.writes, before, remark=remark)
 
     def _run(self, node: Runnable[Any, Any], draft: Draft) -> Any:
         config = with_state_access(
@@ -166,13 +153,11 @@ class Gate:
             return
         with self._lock:
             replaced = {key: before[key] for key, _ in writes if key in before and not self.draft.has_reducer(key)}
-            change = Change(len(self._changes), writes, replaced, remark, ending)
-            if self._journal is not None:
-                self._journal.note(name, list(change))
-            self._apply(name, change)
+            change = Change(len(self._changes.made), writes, replaced, remark, ending)
+            self._changes.add(name, change, self.draft)
+            self._apply(change)
 
-    def _apply(self, name: str, change: Change) -> None:
-        self._changes[name] = change
+    def _apply(self, change: Change) -> None:
         self.draft.write(change.writes)
         self.remarks += filter(None, [change.remark])
         self.ending = self.ending or change.ending

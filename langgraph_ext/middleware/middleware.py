@@ -16,6 +16,7 @@ from langchain.agents.middleware import (
 )
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
+from langgraph.config import get_config
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
@@ -27,13 +28,16 @@ from jaz_adapters.hooks import Hook
 
 from . import deep_agents
 from .agent import Agent, to_tool
+from .changes import abandoned
 from .model_call import ModelCalls
-from .private import create_agent_frame
+from .private import create_agent_frame, send
 from .python_tool import PythonTool
 from .recent import Recent
 from .state import LIVE, MEMORY, JazState, Live, memory_of, step_of
 from .steps import PYTHON, next_python_call, not_run
 from .turn import TurnHooks, new_turn
+
+_SETTLED = {"is_waiting": False, "ending": None, "ticket": None}
 
 
 class JazMiddleware(AgentMiddleware[JazState, Any]):
@@ -81,22 +85,24 @@ class JazMiddleware(AgentMiddleware[JazState, Any]):
     @hook_config(can_jump_to=["tools", "end"])
     def before_model(self, state: JazState, runtime: Runtime[Any]) -> dict[str, Any] | None:
         memory, messages = memory_of(state), state["messages"]
-        update: dict[str, Any] = {}
-        if LIVE not in state:
-            update[LIVE] = Live()
-            if not messages or not isinstance(messages[-1], ToolMessage) or "turn" not in memory:
-                return update | {MEMORY: {"turn": new_turn(), "is_waiting": False, "ending": None}}
+        is_new_run = LIVE not in state
+        if is_new_run and not (messages and isinstance(messages[-1], ToolMessage) and "turn" in memory):
+            return _begin_run(state) | {MEMORY: {**_SETTLED, "turn": new_turn()}}
         if (failure := self._failures.take(step_of(memory))) is not None:
             raise failure
+        update: dict[str, Any] = {}
+        if is_new_run:  # A call that is waiting has not been abandoned.
+            update = {LIVE: Live()} if memory.get("is_waiting") else _begin_run(state) | {MEMORY: {"ticket": None}}
         if ending := memory.get("ending"):
-            settled = {"is_waiting": False, "ending": None}
-            return update | {MEMORY: settled, "messages": [AIMessage(ending)], "jump_to": "end"}
+            return update | {MEMORY: dict(_SETTLED), "messages": [AIMessage(ending)], "jump_to": "end"}
         if memory.get("is_waiting"):
             return update | {MEMORY: {"is_waiting": False}, "jump_to": "tools"}
         return update or None
 
     @hook_config(can_jump_to=["tools", "end"])
     async def abefore_model(self, state: JazState, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        if LIVE not in state and memory_of(state).get("ticket"):  # It may wait for the checkpointer.
+            return await on_own_thread(lambda: self.before_model(state, runtime))
         return self.before_model(state, runtime)
 
     def wrap_model_call(
@@ -123,6 +129,12 @@ class JazMiddleware(AgentMiddleware[JazState, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]]
     ) -> ToolMessage | Command[Any]:
         return _put_off(request) or await handler(request)
+
+
+def _begin_run(state: JazState) -> dict[str, Any]:
+    merged, replaced = abandoned(state)
+    send(get_config(), merged)
+    return {**replaced, LIVE: Live()}
 
 
 def _put_off(request: ToolCallRequest) -> ToolMessage | Command[Any] | None:

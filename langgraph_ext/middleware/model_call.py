@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.types import Command
 
-from jaz_adapters import ConfigOverride, get_config
+from jaz_adapters import ConfigOverride
 from jaz_adapters.api import drive
 from jaz_adapters.exceptions import WindowTooSmallError
 from jaz_adapters.invocation import Invocation
@@ -21,27 +21,26 @@ from jaz_adapters.llm.errors import is_overflow
 from jaz_adapters.repl.base import Door, Session, StepResult
 from jaz_adapters.request import make_request
 from jaz_adapters.text import BYTES_PER_TOKEN, size_of
-from jaz_adapters.transcript import Transcript, message
+from jaz_adapters.transcript import Transcript
 from jaz_adapters.window import Window
 
-from ..conversation import text_of
 from ..durable import journalled
 from ..llm import LangChainLLM, to_langchain, to_response
 from ..stream import SPEAKS
 from .fitting import Fitted
+from .groups import Grouper, group_of
 from .recent import Recent
-from .state import FORMAT, MEMORY, Memory, memory_of
+from .state import FORMAT, MEMORY, Memory, memory_of, new_ticket
 from .steps import reply_of, task_of
-from .turn import GRAPH_COUNTS_STEPS, NOTES_ONLY, TurnHooks
+from .turn import NOTES_ONLY, TurnHooks
 
 Handler = Callable[[ModelRequest[Any]], ModelResponse[Any]]
-
-_ROLES = {"human": "user", "ai": "assistant"}
 
 
 class ModelCalls:
     def __init__(self, hooks: TurnHooks) -> None:
         self._hooks = hooks
+        self._grouper = Grouper()
         # By identity. Each value holds its object, so that no other can come to have the same id.
         self._models: Recent[LangChainLLM] = Recent(32)
         self._tool_sizes: Recent[tuple[object, int]] = Recent(1_024)
@@ -62,14 +61,14 @@ class ModelCalls:
         with journalled(None), self._hooks.carried(request.state, {SPEAKS: True}) as (context, turn):
             arguments = (*self._hooks.hooks, ConfigOverride(llm=llm), NOTES_ONLY)
             call = make_request(arguments, {"task": task_of(request.messages)}, context)
-            with Invocation(
-                call, drive, session=_NoREPL(), step_limit=GRAPH_COUNTS_STEPS, first_step=turn["steps"]
-            ) as invocation:
+            with Invocation(call, drive, session=_NoREPL(), step_limit=0, first_step=turn["steps"]) as invocation:
                 response, changes = self._ask(invocation, llm, request, handler, memory)
         turn["steps"] += 1
         if reply_id := _last_reply_id(response.result):
             self._left_off.put(reply_id, changes)
-        return ExtendedModelResponse(response, Command(update={MEMORY: {**changes, "turn": turn, "format": FORMAT}}))
+        calls_tools = any(isinstance(reply, AIMessage) and reply.tool_calls for reply in response.result)
+        update = {**changes, "turn": turn, "format": FORMAT, "ticket": new_ticket() if calls_tools else None}
+        return ExtendedModelResponse(response, Command(update={MEMORY: update}))
 
     def _ask(
         self, invocation: Invocation, llm: BaseLLM, request: ModelRequest[Any], handler: Handler, memory: Memory
@@ -83,7 +82,7 @@ class ModelCalls:
             window.answered(*answered)
 
         def fit() -> Fitted:
-            return Fitted(request, memory.get("cut"), window, llm, get_config().protocol)
+            return Fitted(request, memory.get("cut"), window, llm, self._grouper)
 
         fitted = fit()
         while True:
@@ -155,8 +154,7 @@ class _Request(Transcript):
 
     def __init__(self, system: Sequence[BaseMessage], fitted: Fitted) -> None:
         super().__init__()
-        shown = zip([*system, *fitted.messages], [*map(text_of, system), *fitted.texts], strict=True)
-        self.messages = [message(_ROLES.get(one.type, one.type), text) for one, text in shown]
+        self.messages = [*group_of(system).lines, *fitted.lines] if system else list(fitted.lines)
         self.size = fitted.size
         self.added: list[Message] = []
 

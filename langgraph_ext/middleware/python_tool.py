@@ -23,12 +23,13 @@ from jaz_adapters.protocol.preview import describe
 from ..durable import journal_name, journalled
 from ..tools import adapt_tool
 from .agent import Agent
+from .changes import Changes
 from .gate import Gate
 from .private import send
 from .rebuilding import link, rebuild
 from .recent import Recent
 from .repl import Repl, Result, Step
-from .state import MEMORY, live_of, memory_of, step_of
+from .state import MEMORY, live_of, memory_of, new_ticket, step_of
 from .steps import PYTHON, first_in_view
 from .turn import TurnHooks
 
@@ -116,11 +117,11 @@ class PythonTool:
                 except (DivergenceError, JournalError) as error:
                     repl, previous, notice = Repl(self._agent), None, _LOST.format(reason=error)
             with journalled(name, compare_inputs=False) as journal:
-                gate = Gate(self._agent, runtime.state, runtime.config, journal)
+                gate = Gate(self._agent, runtime.state, runtime.config, Changes(journal, memory.get("ticket")))
                 if journal is not None:
                     link(journal, previous, step, repl)
                 result = repl.run_behind(gate, step, context._replace(lane=current().lane), self._hooks.hooks)
-        changes: dict[str, Any] = {"turn": turn, "ending": gate.ending}
+        changes: dict[str, Any] = {"turn": turn, "ending": gate.ending, "ticket": new_ticket()}
         if gate.error is not None:  # The REPL holds half a step, so it is not kept.
             self._failures.put(step_of(memory), gate.error)
         elif name is not None:

@@ -32,7 +32,7 @@ from ..tools import adapt_tool, arguments_of
 from .agent import Agent
 from .gate import Gate
 from .steps import task_of
-from .turn import GRAPH_COUNTS_STEPS, NOTES_ONLY
+from .turn import NOTES_ONLY
 from .variables import ThreadVariables
 
 _MOST_RETURNED = 1_000_000
@@ -89,7 +89,7 @@ class Repl:
             drive,
             session=self._session,
             history=in_view,
-            step_limit=GRAPH_COUNTS_STEPS,
+            step_limit=0,
             first_step=step.number,
         ) as invocation:
             result = _step(invocation, step.code)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, NotRequired, Self
 
@@ -36,6 +37,8 @@ class Memory(TypedDict, total=False):
     """The ids of the first message in view, and of the one whose arrival moved the cut."""
     answered: list[int]
     """The last request's size, and the tokens that the provider counted for it."""
+    ticket: str | None
+    """Names the next `python` call, if there can be one. It is new after each reply and each call that ends."""
     is_waiting: bool
     """Whether a `python` call of the last AI message has still to take its turn."""
     ending: str | None
@@ -71,6 +74,10 @@ def memory_of(state: Mapping[str, Any]) -> Memory:
             f"format {FORMAT}. Upgrade jaz-adapters."
         )
     return memory
+
+
+def new_ticket() -> str:
+    return os.urandom(16).hex()
 
 
 def step_of(memory: Memory) -> tuple[str, int] | None:

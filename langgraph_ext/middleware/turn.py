@@ -14,7 +14,7 @@ from typing import Any
 from jaz_adapters import ConfigOverride
 from jaz_adapters.context import Context, current
 from jaz_adapters.exceptions import ConfigurationError, JazException
-from jaz_adapters.hooks import BudgetPool, Hook, IterationLimit, TrajectoryReplay
+from jaz_adapters.hooks import BudgetPool, Hook, TrajectoryReplay
 from jaz_adapters.hooks.defaults import limits_for_the_tree
 from jaz_adapters.hooks.dispatch import points_of
 from jaz_adapters.hooks.events import InvokeEnter, Spending
@@ -23,9 +23,6 @@ from jaz_adapters.protocol import Abilities, CodeOnlyProtocol
 from .recent import Recent
 from .state import Turn, memory_of
 from .steps import history_of
-
-GRAPH_COUNTS_STEPS = 1
-"""As `step_limit`, this leaves the agent's steps to its graph and the default budget at its usual size."""
 
 _MOST_TURNS = 10_000
 
@@ -61,8 +58,7 @@ class TurnHooks:
         context = current()._replace(defaults=None)  # Those are for the invokes of a retrofitted node around us.
         given = [*context.hooks, *self.hooks]
         self._catch_up(turn, given)
-        has_limit = any(isinstance(hook, IterationLimit) for hook in given)
-        default = limits_for_the_tree(given, None if has_limit else GRAPH_COUNTS_STEPS)
+        default = limits_for_the_tree(given, 0)
         meter = next((hook for hook in default if isinstance(hook, BudgetPool)), None) or BudgetPool()
         meter.calls, meter.tokens, meter.cost = turn["spent"]
         kept = {hook: turn["hook_state"][key] for key, hook in self._keyed() if key in turn["hook_state"]}
