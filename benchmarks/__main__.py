@@ -25,11 +25,15 @@ def main() -> None:
     usual: list[Row] = []
     for scale in options.scale:
         print(f"\nAt {scale:g} times the usual size:\n")
-        print("| Work | Interface | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|---|")
-        for group in options.only:
-            for row in importlib.import_module(f".{group}_rows", __package__).rows(scale):
-                print(_line(row), flush=True)
-                usual += [row] if scale == 1 else []
+        modules = [importlib.import_module(f".{group}_rows", __package__) for group in options.only]
+        grids = [module for module in modules if hasattr(module, "IS_GRID")]
+        if len(grids) < len(modules):
+            print("| Work | Interface | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|---|")
+        for row in (row for module in modules if module not in grids for row in module.rows(scale)):
+            print(_line(row), flush=True)
+            usual += [row] if scale == 1 else []
+        for module in grids:
+            print(f"\n{_grid(list(module.rows(scale)))}", flush=True)
     if options.chart:
         options.chart.write_text(draw(usual), encoding="utf-8")
 
@@ -45,6 +49,18 @@ def _line(row: Row) -> str:
         "" if row.ratio is None else f"{row.ratio:,.2f}x" if row.ratio < 2 else f"{row.ratio:,.1f}x",
         "" if row.is_met is None else f"{', '.join(targets)}: {'met' if row.is_met else 'MISSED'}",
     ]
+    return _table_row(cells)
+
+
+def _grid(rows: list[Row]) -> str:
+    """A line for each interface, and a column for each work."""
+    cells = {(row.interface, f"{row.work}, {row.unit}"): _number(row.ours) for row in rows}
+    names, columns = (list(dict.fromkeys(part)) for part in zip(*cells, strict=True))
+    body = [[name, *(cells.get((name, column), "") for column in columns)] for name in names]
+    return "\n".join(map(_table_row, [["", *columns], ["---"] * (1 + len(columns)), *body]))
+
+
+def _table_row(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 

@@ -23,6 +23,14 @@ def playing(replies: Iterable[str]) -> Reply:
     return lambda messages: next(remaining)
 
 
+def requests_to(run: Callable[[Reply], Any], replies: Iterable[str]) -> list[str]:
+    """The text of each request that a run makes."""
+    seen: list[str] = []
+    reply = playing(replies)
+    run(lambda messages: seen.append("\n".join(message["content"] for message in messages)) or reply(messages))
+    return seen
+
+
 def ours(reply: Reply, *hooks: Any, is_async: bool = False, **inputs: Any) -> Any:
     limits = IterationLimit(NO_LIMIT), BudgetPool(calls_budget=NO_LIMIT)
     with jaz_adapters.ConfigOverride(llm=MockLLM(reply)), jaz_adapters.scope(fetch=fetch):
@@ -69,7 +77,7 @@ def rlms(replies: list[str]) -> Any:
         return agent.completion(TASK).response
 
 
-def installed(contenders: dict[str, Callable[[], Any]]) -> dict[str, Callable[[], Any]]:
+def installed(contenders: dict[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
     """Leave out a peer that is missing. jaz-lang needs Python 3.12."""
     modules = {"jaz-lang": "jaz", "rlms": "rlm"}
     return {name: run for name, run in contenders.items() if name not in modules or find_spec(modules[name])}

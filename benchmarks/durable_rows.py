@@ -62,15 +62,20 @@ def rows(scale: float) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         before = _run(folder / "before", asked, code_replies(count))
-        theirs = _run(folder / "theirs", asked, tool_call_replies(count), is_ours=False)
+        # At 5,000 steps create_agent would write about 25 GB.
+        theirs = _run(folder / "theirs", asked, tool_call_replies(count), is_ours=False) if scale <= 1 else None
         after = _run(folder / "after", asked, code_replies(count))
         # One run of the peer is long enough. Ours stands on either side of it.
         cpu, wall, megabytes = ((first + second) / 2 for first, second in zip(before, after, strict=True))
         step, each = f"A durable step on SQLite, in a run of {count:,}", 1e3 / count
-        yield Row(step, "invoke_node", cpu * each, "ms", "create_agent", theirs.cpu * each, 5)
-        yield Row(f"{step}, wall clock", "invoke_node", wall * each, "ms", "create_agent", theirs.wall * each, 5)
+        yield Row(step, "invoke_node", cpu * each, "ms", "create_agent", theirs and theirs.cpu * each, 5)
+        yield Row(
+            f"{step}, wall clock", "invoke_node", wall * each, "ms", "create_agent", theirs and theirs.wall * each, 5
+        )
         stored = f"Stored after {count:,} durable steps"
-        yield Row(stored, "invoke_node", megabytes, "MB", "create_agent", theirs.megabytes, at_most=2.4 * scale)
+        yield Row(
+            stored, "invoke_node", megabytes, "MB", "create_agent", theirs and theirs.megabytes, at_most=2.4 * scale
+        )
 
         count *= 10
         script = [*map(step_code, range(count)), "approve()\nreturn 'done'"]

@@ -72,7 +72,7 @@ class _Clock(Hook):
 def _makers() -> Iterator[dict[str, Maker]]:
     with ExitStack() as stack:
         folder, numbers = Path(stack.enter_context(tempfile.TemporaryDirectory())), count()
-        url = stack.enter_context(_receiver())
+        url = stack.enter_context(receiver())
         stack.enter_context(patch.dict(os.environ, TERM="xterm"))
         client = Langfuse(public_key="pk-bench", secret_key="unused", base_url=url, tracer_provider=TracerProvider())
         stack.callback(client.shutdown)
@@ -111,7 +111,7 @@ class _Terminal(io.StringIO):
 
 
 @contextmanager
-def _receiver() -> Iterator[str]:
+def receiver() -> Iterator[str]:
     class Discard(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             self.rfile.read(int(self.headers["Content-Length"]))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,8 +13,8 @@ from jaz_adapters.hooks import BudgetPool
 from smolagents_ext import JazAgent
 from smolagents_ext.llm import text_of
 
+from . import scripts
 from .contenders import NO_LIMIT, TASK, Reply, playing
-from .core_rows import HAND_OVER
 from .harness import Row, count_tokens, fetch, peak_megabytes, step_code, turn_about
 
 END = "final_answer(0)"
@@ -105,27 +104,20 @@ def _children(scale: float) -> Iterator[Row]:
 
 def _episode(scale: float) -> Iterator[Row]:
     count = int(70 * scale)
-    segments = ([*map(step_code, range(60 * n, 60 * n + 59)), HAND_OVER.format(n)] for n in range(count))
-    run = _runner(JazAgent, [*itertools.chain.from_iterable(segments), END])
+    run = _runner(JazAgent, scripts.episode(count))
     yield Row(f"{count:,} hand-overs of 60 steps", "JazAgent", turn_about({"": run}, 1)[""], "s")
 
 
 def _model_code(scale: float) -> Iterator[Row]:
     loops = int(100_000 * min(scale, 1))  # CodeAgent's interpreter gives up at ten million operations.
-    replies = [f"total = 0\nfor n in range({loops}):\n    total += n * n % 7\n{END}"]
+    replies = [f"{scripts.loop(loops)}\n{END}"]
     seconds = turn_about({kind.__name__: _runner(kind, replies) for kind in (JazAgent, CodeAgent)}, 3)
     yield _row(f"Model code: a loop of {loops:,}", seconds, 1e3, "ms")
 
 
 def _fan_out(scale: float) -> Iterator[Row]:
     count = int(64 * scale)
-    parent = f"final_answer(sum(invoke_all([dict(task='Wait.')] * {count}, max_concurrency={count})))"
-
-    def run() -> None:
-        first = [parent]
-        _run(_agent(JazAgent, lambda messages: first.pop() if first else time.sleep(0.1) or END))
-
-    seconds = turn_about({"": run}, 3, time.perf_counter)[""]
+    seconds = turn_about({"": lambda: _run(_agent(JazAgent, scripts.fan_out(count)))}, 3, time.perf_counter)[""]
     yield Row(f"{count} children of 100 ms, wall time", "JazAgent", seconds, "s", at_most=0.25 if scale <= 1 else None)
 
 

@@ -31,7 +31,17 @@ def unobserved_run(model: object, kind: type[Run]) -> Run | None:
     """What the model is handed in place of a run, if it may be called without one."""
     if not isinstance(model, BaseChatModel) or not _is_stock(model, _MODEL_METHODS):
         return None
-    manager = _manager(model)
+    config = var_child_runnable_config.get() or {}
+    # LangChain's own word on who listens, which covers its environment variables and context managers.
+    manager = CallbackManager.configure(
+        config.get("callbacks"),
+        model.callbacks,
+        model.verbose,
+        config.get("tags"),
+        model.tags,
+        config.get("metadata"),
+        model.metadata,
+    )
     if manager.handlers:
         return None
     return kind(
@@ -66,7 +76,10 @@ def is_plain(tool: BaseTool) -> bool:
 def unobserved_arguments(tool: Any, given: dict[str, Any]) -> dict[str, Any] | None:
     """The arguments for a plain tool's function, if it may be called without a run."""
     handles_errors = tool.handle_tool_error or tool.handle_validation_error
-    if handles_errors or not _is_stock(tool, _TOOL_METHODS) or _manager(tool).handlers:
+    if handles_errors or not _is_stock(tool, _TOOL_METHODS):
+        return None
+    config = var_child_runnable_config.get() or {}
+    if CallbackManager.configure(config.get("callbacks"), tool.callbacks, tool.verbose).handlers:
         return None
     return dict(vars(tool.args_schema.model_validate(given)))
 
@@ -82,17 +95,3 @@ def _is_stock(value: object, methods: tuple[str, ...]) -> bool:
         if type(method) is not FunctionType or id(method.__globals__) not in _LANGCHAINS_OWN:
             return False
     return vars(value).keys().isdisjoint(methods)
-
-
-def _manager(runnable: BaseChatModel | BaseTool) -> CallbackManager:
-    """LangChain's own word on who listens, which covers its environment variables and context managers."""
-    config = var_child_runnable_config.get() or {}
-    return CallbackManager.configure(
-        config.get("callbacks"),
-        runnable.callbacks,
-        runnable.verbose,
-        config.get("tags"),
-        runnable.tags,
-        config.get("metadata"),
-        runnable.metadata,
-    )
