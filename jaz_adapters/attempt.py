@@ -14,7 +14,7 @@ from .repl.base import Continued, Returned, Session, StepResult
 from .repl.report import forget_frames, one_line
 
 _NO_CODE = "Your reply held no code. Reply with Python only. To answer in words, `return` them as a string."
-_CUT_OFF = "Your reply was cut off by the token limit, so none of it was run. Write a shorter step."
+_CUT_OFF = "Your reply was cut off by the token limit or the provider, so none of it was run. Write a shorter step."
 
 
 def read_reply(protocol: BaseProtocol, response: LLMResponse) -> Reply:

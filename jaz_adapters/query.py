@@ -109,7 +109,7 @@ class Query:
             prompt = self._transcript.size // BYTES_PER_TOKEN
         if completion is None:
             completion = size_of(response.content or "") // BYTES_PER_TOKEN
-        if response.cost_usd is None and (model := self._door.call.llm.model):
-            cost = prices.listed_cost(model, prompt, completion, response.cached_tokens or 0)
-            self.response = replace(response, cost_usd=cost)
+        model = self._door.call.llm.model
+        if response.cost_usd is None and (model or response.model):
+            self.response = replace(response, cost_usd=prices.cost_of(response, model, prompt, completion))
         return prompt + completion

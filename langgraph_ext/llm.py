@@ -26,6 +26,8 @@ TOKEN_LISTENER: ContextVar[Callable[[str], None] | None] = ContextVar("jaz_token
 
 _CLASSES: dict[str, Any] = {"system": SystemMessage, "user": HumanMessage, "assistant": AIMessage}
 _CONVERTED = frozenset({*_CLASSES.values(), ChatMessage})
+# OpenAI's has the service tier in front. Anthropic's two, by lifetime, take the place of the first.
+_CACHE_WRITES = ("cache_creation", "ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")
 _ids = itertools.count()
 
 
@@ -126,11 +128,15 @@ def to_response(reply: object) -> LLMResponse:
     reasons = [about.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason")]
     reasons.append((about.get("incomplete_details") or {}).get("reason"))
     cost = about.get("cost", (about.get("token_usage") or {}).get("cost"))
+    details, tier = usage.get("input_token_details", {}), about.get("service_tier")
     return LLMResponse(
         str(reply.text),
         prompt_tokens=usage.get("input_tokens"),
         completion_tokens=usage.get("output_tokens"),
-        cached_tokens=usage.get("input_token_details", {}).get("cache_read"),
+        cached_tokens=details.get("cache_read", details.get(f"{tier}_cache_read")),
         cost_usd=cost if isinstance(cost, int | float) else None,
         truncated=any(map(is_cut_off, filter(None, reasons))),
+        cache_write_tokens=sum(count or 0 for name, count in details.items() if name.endswith(_CACHE_WRITES)) or None,
+        model=model if isinstance(model := about.get("model_name"), str) else None,
+        service_tier=tier if isinstance(tier, str) else None,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,6 +14,7 @@ from jaz_adapters.config import as_llm
 from jaz_adapters.hosts import active_hosts
 from jaz_adapters.llm import BaseLLM, LLMResponse, Message
 from jaz_adapters.llm.base import is_cut_off
+from jaz_adapters.llm.completions import field, finish_reasons, read_completion
 from jaz_adapters.transcript import Transcript, message
 
 NO_STOP = "<|end_of_reply|>"
@@ -51,29 +52,25 @@ class SmolLLM(BaseLLM):
         return self.response(self.source.generate(chat_messages(messages), stop_sequences=[NO_STOP]))
 
     def response(self, reply: ChatMessage) -> LLMResponse:
-        if isinstance(raw := _field(reply, "raw"), LLMResponse):
+        if isinstance(raw := field(reply, "raw"), LLMResponse):
             return raw
-        usage, raw_usage = reply.token_usage, _field(raw, "usage")
+        told, usage = read_completion(raw), reply.token_usage
         # A stream that reports no usage adds up to zero tokens.
         counted = usage is not None and usage.input_tokens + usage.output_tokens > 0
-        cost = _field(raw, "_hidden_params", "response_cost") or _field(raw_usage, "cost")
-        cached = _field(raw_usage, "prompt_tokens_details", "cached_tokens")
-        return LLMResponse(
-            None if reply.content is None else text_of(reply),
+        return replace(
+            told,
+            content=None if reply.content is None else text_of(reply),
             prompt_tokens=usage.input_tokens if usage and counted else None,
             completion_tokens=usage.output_tokens if usage and counted else None,
-            cached_tokens=cached if isinstance(cached, int) else None,
-            cost_usd=0.0 if self._is_local else cost if isinstance(cost, int | float) else None,
-            truncated=self._was_cut_off(reply),
+            cost_usd=0.0 if self._is_local else told.cost_usd,
+            truncated=told.truncated if finish_reasons(raw) else self._was_cut_off(reply),
         )
 
     def _was_cut_off(self, reply: ChatMessage) -> bool:
         """Streams and local models give no reason for ending, so there the count of tokens has to tell."""
-        choices = _field(reply, "raw", "choices")
-        first = choices[0] if isinstance(choices, list) and choices else None
-        if reason := _field(first, "finish_reason") or _field(reply, "raw", "stopReason"):
+        if reason := field(reply, "raw", "stopReason"):
             return is_cut_off(reason)
-        limits = (_field(self.source, "kwargs", name) for name in _REPLY_LIMITS)
+        limits = (field(self.source, "kwargs", name) for name in _REPLY_LIMITS)
         limit = next((limit for limit in limits if isinstance(limit, int)), None)
         return bool(limit and reply.token_usage and reply.token_usage.output_tokens >= limit)
 
@@ -148,16 +145,9 @@ def text_of(given: ChatMessage) -> str:
 
 def _configured_window(source: Model) -> int | None:
     """The positions that a Transformers model has, less what its reply may take."""
-    config = _field(source, "model", "config")
-    positions = _field(config, "max_position_embeddings") or _field(config, "text_config", "max_position_embeddings")
+    config = field(source, "model", "config")
+    positions = field(config, "max_position_embeddings") or field(config, "text_config", "max_position_embeddings")
     if not isinstance(positions, int):
         return None
-    reply: int = _field(source, "kwargs", "max_new_tokens") or 0
+    reply: int = field(source, "kwargs", "max_new_tokens") or 0
     return positions - min(reply, positions // 4)
-
-
-def _field(value: object, *names: str) -> Any:
-    """Providers give their raw replies as objects or as dicts."""
-    for name in names:
-        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
-    return value

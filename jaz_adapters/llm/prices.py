@@ -43,12 +43,6 @@ def listed_window(model: str | None) -> int | None:
     return _INPUT_LIMITS.get((listing.provider.id, window), window)
 
 
-def listed_cost(model: str | None, prompt_tokens: int, completion_tokens: int, cached_tokens: int) -> float | None:
-    from .base import LLMResponse
-
-    return cost_of(LLMResponse(None, cached_tokens=cached_tokens), model, prompt_tokens, completion_tokens)
-
-
 def cost_of(response: LLMResponse, model: str | None, prompt_tokens: int, completion_tokens: int) -> float | None:
     """At the price of the model that replied, or else of `model`, which was asked. The counts may be estimates."""
     provider, slash, _ = (model or "").partition("/")
