@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .config import ConfigOverride
-from .context import Context, Path, bind_all, branched
+from .context import Context, Defaults, Path, bind_all, branched
 from .exceptions import ConfigurationError, InputError
 from .history import History, holds_entries
 from .hooks.base import Hook
@@ -55,11 +55,7 @@ def make_request(
                 f"Positional arguments are hooks, a ConfigOverride or the task, not {what}. Name each input."
             )
     if defaults:
-        shared = {name: value for name, value in defaults.scope.items() if name not in inputs}
-        context = context._replace(scope=context.scope.plus(shared), defaults=None)
-        inputs = {name: value for name, value in defaults.inputs.items() if name not in context.scope.values} | dict(
-            inputs
-        )
+        inputs, context = _with_defaults(defaults, inputs, context)
     if twice := [name for name in inputs if name in context.scope.values]:
         raise InputError(f"{', '.join(twice)}: both in scope and in the inputs. What is in scope need not be passed.")
     bound = bind_all(inputs)
@@ -68,6 +64,14 @@ def make_request(
     context = branched(context)
     path = context.caller.next_path() if context.caller else ()
     return Request(tuple(hooks), overrides, bound, context, path, delegated)
+
+
+def _with_defaults(
+    defaults: Defaults, inputs: Mapping[str, object], context: Context
+) -> tuple[Mapping[str, object], Context]:
+    scope = context.scope.plus({name: value for name, value in defaults.scope.items() if name not in inputs})
+    lent = {name: value for name, value in defaults.inputs.items() if name not in scope.values}
+    return {**lent, **inputs}, context._replace(scope=scope, defaults=None)
 
 
 def checked_hooks(hooks: Any) -> list[Hook | ConfigOverride]:

@@ -25,7 +25,7 @@ class Output:
         self._reset()
 
     def _reset(self) -> None:
-        self._head = io.StringIO(newline="")
+        self._head = io.StringIO()
         self._room = OUTPUT_CAP - _TAIL
         self._tail: list[str] = []
         self._past_head = 0
