@@ -53,6 +53,10 @@ class DivergenceError(JournalError):
     """A resumed run did something other than what its journal holds."""
 
 
+class TakenOverError(JournalError, RuntimeError):
+    """Another worker has resumed the same run. It is a RuntimeError so that a default retry policy leaves it be."""
+
+
 class WorkerLostError(FatalError):
     """The process that runs isolated code is gone, and its variables cannot be brought back."""
 
