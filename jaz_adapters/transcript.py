@@ -23,7 +23,7 @@ class Transcript:
         """True while there is nothing that a hand-over could drop."""
 
     def open(self, system: str, opening: str) -> None:
-        """Begin the first invoke of a chain. A host's subclass keeps a chat's earlier turns here, and not in `restart`."""
+        """Begin the first invoke of a chain. Unlike in `restart`, a host keeps a chat's earlier turns in view."""
         self.restart(system, opening, ())
 
     def restart(self, system: str, opening: str, recent: Sequence[tuple[str, str]]) -> None:
