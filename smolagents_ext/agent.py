@@ -26,6 +26,7 @@ from jaz_adapters.text import cut_middle
 from . import results, running, saving
 from .chat import Chat, steps_of
 from .executor import JazExecutor, executor_of
+from .internals import carry_context_into_stock_code
 from .llm import model_of
 from .metered import MeteredModel
 from .prompt import AgentProtocol, default_templates
@@ -220,6 +221,9 @@ class JazAgent(CodeAgent):
         turn = self.jaz.turn
         if isinstance(memory_step, FinalAnswerStep):
             memory_step.output = results.unwrapped(memory_step.output)
+        elif isinstance(memory_step, ActionStep) and memory_step.error is not None:
+            # Its frames are the loop's. They hold the agent, which would then keep its worker after it was dropped.
+            memory_step.error.__traceback__ = None
         if turn is None or turn.is_run:
             super()._finalize_step(memory_step)
         elif not isinstance(memory_step, FinalAnswerStep):
@@ -259,3 +263,4 @@ def _aside(agent: JazAgent, purpose: str, task: str) -> tuple[Any, str]:
 
 
 AGENT_REGISTRY[JazAgent.__name__] = JazAgent
+carry_context_into_stock_code()

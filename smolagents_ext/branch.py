@@ -64,9 +64,9 @@ class Branch(Hook):
     def report(self, step: object) -> None:
         if self.relay is None or self.owns_stream:
             return
-        if isinstance(step, ActionStep):
-            # A copy, because a consumer may take any `is_final_answer` for the end of the run.
-            step, number = copy.copy(step), StepNumber(step.step_number)
+        step = copy.copy(step)  # The one in the agent's memory stays as it is.
+        if isinstance(step, ActionStep):  # A consumer may take any `is_final_answer` for the end of the run.
+            number = StepNumber(step.step_number)
             number.label = f"{self.place}{step.step_number}"
             step.step_number, step.is_final_answer = number, False
         # Tokens of parallel children would be mixed up beyond reading.

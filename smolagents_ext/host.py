@@ -12,8 +12,10 @@ from jaz_adapters.llm import BaseLLM
 from jaz_adapters.tools import Tool
 
 from .llm import llm_of
-from .team import CALL_THE_MODEL, Member, member_as_tool
+from .team import in_the_tree, member_as_tool
 from .tools import as_tool
+
+_CALL_THE_MODEL = ("run", "step", "provide_final_answer")
 
 
 class SmolagentsHost(Host):
@@ -23,6 +25,6 @@ class SmolagentsHost(Host):
     def as_tool(self, name: str, value: object) -> Tool | None:
         if isinstance(value, MultiStepAgent):
             return member_as_tool(name, value)
-        if inspect.ismethod(value) and isinstance(value.__self__, MultiStepAgent) and value.__name__ in CALL_THE_MODEL:
-            return Tool(name, getattr(Member(value.__self__), value.__name__), original=value)
+        if inspect.ismethod(value) and isinstance(value.__self__, MultiStepAgent) and value.__name__ in _CALL_THE_MODEL:
+            return Tool(name, in_the_tree(value.__self__, value.__name__), original=value)
         return as_tool(name, value) if isinstance(value, BaseTool) else None

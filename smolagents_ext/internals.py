@@ -8,8 +8,10 @@ from functools import wraps
 from types import MethodType
 from typing import Any, TypeVar
 
-from smolagents import AgentMemory, CodeAgent, Monitor, MultiStepAgent
+from smolagents import AgentMemory, CodeAgent, Monitor, MultiStepAgent, local_python_executor
 from smolagents.memory import CallbackRegistry
+
+from jaz_adapters.context import current, using
 
 A = TypeVar("A", bound=MultiStepAgent)
 
@@ -33,6 +35,34 @@ def copy_callbacks(agent: MultiStepAgent, monitor: Monitor) -> CallbackRegistry:
         for callback in callbacks:
             copied.register(kind, monitor.update_metrics if callback == own else callback)
     return copied
+
+
+def carry_context_into_stock_code() -> None:
+    """smolagents' interpreter runs each step on a new thread, which starts with an empty context.
+
+    A JazAgent that such a step calls would miss what was entered around the run: a budget, or an isolated REPL.
+    The agent cannot tell from that thread, so the context is carried there. No other context variable is.
+    """
+    on_new_thread = local_python_executor.timeout
+
+    @wraps(on_new_thread)
+    def timeout(timeout_seconds: int) -> Callable[..., Any]:
+        def decorator(function: Callable[..., Any]) -> Callable[..., Any]:
+            @wraps(function)
+            def called(*args: Any, **kwargs: Any) -> Any:
+                context = current()
+
+                def in_context() -> Any:
+                    with using(context):
+                        return function(*args, **kwargs)
+
+                return on_new_thread(timeout_seconds)(in_context)()
+
+            return called
+
+        return decorator
+
+    local_python_executor.timeout = timeout
 
 
 def is_structured(agent: CodeAgent) -> bool:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
-from functools import partial, wraps
+from functools import wraps
 from operator import methodcaller
 from typing import Any
 
@@ -30,8 +30,7 @@ from .internals import copy_callbacks, fork
 from .llm import llm_of
 from .metered import MeteredModel
 
-CALL_THE_MODEL = ("run", "step", "provide_final_answer")
-
+_OFFERED = ("name", "description", "inputs", "output_type", "memory", "interrupt")
 _SIGNATURE = "(task: str, *, additional_args: dict | None = None) -> str"
 _HOW_TO_CALL = "This is another agent. Say in `task` all that it must know, and pass it data in `additional_args`."
 _SWAPPED = ("model", "managed_agents", "step_callbacks")
@@ -42,27 +41,46 @@ _as_they_were: dict[int, MultiStepAgent] = {}
 
 
 class Member:
-    """A managed agent, as its manager calls it. `context` is for a manager whose interpreter loses context."""
+    """A managed agent, as its manager's code sees it. That code must not reach its model, tools or limits.
+
+    `context` is for a manager whose interpreter loses context.
+    """
+
+    # Both interpreters refuse a name of this form.
+    __slots__ = ("__jaz_member__",)
 
     def __init__(self, agent: Any, context: Context | None = None) -> None:
-        self._agent = agent
-        self._context = context
+        object.__setattr__(self, "__jaz_member__", (agent, context))
 
     def __getattr__(self, name: str) -> Any:
-        value = getattr(self._agent, name)
-        return wraps(value)(partial(self._call, name)) if name in CALL_THE_MODEL else value
+        agent, context = object.__getattribute__(self, "__jaz_member__")
+        if name == "run":
+            return in_the_tree(agent, name, context)
+        if name not in _OFFERED:
+            raise AttributeError(f"{agent.name} is an agent, and its {name} is its own. Call it: {agent.name}(task).")
+        return getattr(agent, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{self.name} is an agent, and cannot be changed. Call it: {self.name}(task).")
 
     def __call__(self, task: str, **options: Any) -> Any:
-        return self._call("__call__", task, **options)
+        agent, context = self.__jaz_member__
+        return in_the_tree(agent, "__call__", context)(task, **options)
 
-    def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
-        agent, context = self._agent, (self._context or copy_context()).copy()
-        call = methodcaller(method, *args, **kwargs)
+
+def in_the_tree(agent: Any, method: str, context: Context | None = None) -> Callable[..., Any]:
+    """One of the agent's methods that call its model, made part of the tree in which it is called."""
+
+    @wraps(getattr(agent, method))
+    def called(*args: Any, **kwargs: Any) -> Any:
+        call, inside = methodcaller(method, *args, **kwargs), (context or copy_context()).copy()
         # A JazAgent joins the tree by itself, and an agent of no known kind cannot.
         if hasattr(agent, "jaz") or not isinstance(agent, MultiStepAgent):
-            return context.run(_to_its_end, call, agent)
+            return inside.run(_to_its_end, call, agent)
         task = args[0] if args and isinstance(args[0], str) else kwargs.get("task", agent.task)
-        return context.run(_call_stock_agent, agent, task, call)
+        return inside.run(_call_stock_agent, agent, task, call)
+
+    return called
 
 
 class _Entry(Hook):
@@ -76,7 +94,8 @@ class _Entry(Hook):
 
 def member_as_tool(name: str, agent: Any) -> Tool:
     doc = f"{agent.description or ''}\n{_HOW_TO_CALL}".strip()
-    return Tool(name, Member(agent), original=agent, signature=_SIGNATURE, doc=doc)
+    member = Member(agent)
+    return Tool(name, member, original=agent, face=member, signature=_SIGNATURE, doc=doc)
 
 
 def _to_its_end(call: Callable[[Any], Any], agent: Any) -> Any:

@@ -170,3 +170,49 @@ def test_a_tool_may_run_the_agent_that_called_it():
     agent = agent_of({"outer": "return [again(), task]", "inner": "return task"}, [again])
     assert agent.run("outer") == ["inner", "outer"]
     assert agent.monitor.total_input_token_count == 20
+
+
+WAYS_TO_A_MEMBERS_MODEL = [
+    "worker.model.generate(ask)",
+    "getattr(worker, 'model')(ask)",
+    "worker.monitor.tracked_model.generate(ask)",
+    "worker._agent.model.generate(ask)",
+    "worker.provide_final_answer('Work.')",
+    "worker.run.func('provide_final_answer', 'Work.')",
+]
+
+
+def trying_each_way(answer):
+    attempts = "".join(f"try:\n    {way}\nexcept Exception:\n    pass\n" for way in WAYS_TO_A_MEMBERS_MODEL)
+    return f"<code>\nask = []\n{attempts}final_answer({answer})\n</code>"
+
+
+@every_kind
+def test_code_cannot_reach_a_members_model(kind):
+    worker = member(kind, "done")
+    code = trying_each_way("worker.name + ': ' + worker.description")
+    assert agent_of([code], managed_agents=[worker]).run("Go.") == "worker: Does a part of the work."
+    assert worker.model.calls == []
+
+
+@every_kind
+def test_a_stock_members_code_cannot_reach_its_own_members_model(kind):
+    worker = member(kind, "done")
+    middle = agent_of([trying_each_way(4711)], kind=CodeAgent, managed_agents=[worker], name="middle", description="M.")
+    assert "4711" in agent_of(["return middle('Manage.')"], managed_agents=[middle]).run("Go.")
+    assert worker.model.calls == []
+
+
+def test_code_cannot_loosen_a_members_limits_and_is_told_what_it_can_do():
+    worker = member(JazAgent, "done", max_steps=3, hooks=[BudgetPool(calls_budget=2)])
+    agent = agent_of(["worker.max_steps = 99", "worker.hooks.clear()", "return worker"], managed_agents=[worker])
+    assert agent.run("Go.") is worker and worker.max_steps == 3 and len(worker.hooks) == 1
+    assert all("worker(task)" in entry.repl_output for entry in agent.history[:2])
+
+
+def test_what_is_entered_around_a_stock_manager_reaches_its_jaz_member():
+    worker = agent_of(["return rate"], name="worker", description="Works.")
+    manager = agent_of(["<code>final_answer(worker('Work.'))</code>"], kind=CodeAgent, managed_agents=[worker])
+    with BudgetPool() as pool, scope(rate=4711):
+        assert "4711" in manager.run("Go.")
+    assert pool.calls == 1
