@@ -1,14 +1,18 @@
 """JazAgent honours an IsolatedREPL, however it is given."""
 
+import gc
+import socket
+
 import pytest
-from smolagents import LogLevel
+from smolagents import CodeAgent, LogLevel
 
 from jaz_adapters import ConfigOverride
 from jaz_adapters.repl import IsolatedREPL
+from jaz_adapters.repl.isolated import service
 from smolagents_ext import JazAgent
 
 from ..scripted import Script, ScriptedSmolModel
-from .running import descendants
+from .running import descendants, eventually
 
 WHERE = "import socket\nplace = socket.gethostname()\n"
 
@@ -48,3 +52,44 @@ def test_an_agent_built_under_isolation_stays_isolated_outside_it():
         agent = agent_of([WHERE + "final_answer(place)"])
     with agent:
         assert agent.run("Go.") == "sandbox"
+
+
+def test_an_override_around_a_stock_manager_isolates_its_jaz_member():
+    member = agent_of(lambda messages: WHERE + "final_answer(place)", name="member", description="Says where it is.")
+    model = ScriptedSmolModel(Script(lambda messages: "<code>final_answer(member('Where?'))</code>"))
+    manager = CodeAgent([], model, managed_agents=[member], verbosity_level=LogLevel.OFF)
+    with member:
+        with ConfigOverride(repl=IsolatedREPL()):
+            assert "sandbox" in manager.run("Go.")
+        assert socket.gethostname() in manager.run("Go.")
+
+
+@pytest.fixture
+def no_collections():
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_agent_that_is_dropped_ends_its_worker_at_once(no_collections, stream):
+    before = descendants()
+    script = {"root": ["1 / 0", "return [invoke('child')]"], "child": "return 1"}
+    agent = agent_of(script, hooks=[ConfigOverride(repl=IsolatedREPL())])
+    assert list(agent.run("root", stream=stream)) and descendants() > before
+    del agent
+    assert eventually(lambda: descendants() <= before)
+
+
+def test_workers_that_only_garbage_holds_do_not_pile_up(no_collections, monkeypatch):
+    monkeypatch.setattr(service, "_FEWEST_TO_COLLECT_AT", 2)
+    others, workers = len(service._holds), []
+    for _ in range(2 * others + 6):
+        agent = agent_of(["return 1"], hooks=[ConfigOverride(repl=IsolatedREPL())])
+        agent.itself = agent
+        agent.run("Go.")
+        workers.append(len(service._holds))
+    assert max(workers) <= 2 * others + 3
+    agent.cleanup()
+    gc.collect()

@@ -13,6 +13,9 @@ from contextlib import suppress
 from importlib.machinery import FileFinder, SourceFileLoader
 from types import CodeType
 
+COMPILED_FOLDERS = ("", "/protocol", "/repl", "/repl/isolated")
+"""The host sends the bytecode of these. A module from elsewhere is compiled when it is imported."""
+
 _PATROL_MS = 100
 _MOST_PROCESSES = 256
 
@@ -111,7 +114,7 @@ def _use_compiled(folder: str) -> None:
         def get_code(self, name: str) -> CodeType | None:
             return marshal.loads(compiled.pop(name)) if name in compiled else super().get_code(name)
 
-    for inside in ("", "/protocol", "/repl", "/repl/isolated"):
+    for inside in COMPILED_FOLDERS:
         sys.path_importer_cache[folder + inside] = FileFinder(folder + inside, (Loader, [".py"]))
 
 

@@ -95,7 +95,7 @@ class HostEncoder(Encoder):
     def _tool(self, tool: Tool) -> Tree:
         doc = tool.doc or inspect.getdoc(tool.original)
         name = getattr(tool.original, "__name__", None) if inspect.isroutine(tool.original) else None
-        loan, kind = self._loans.lend(tool, tool.name), type(tool.original)
+        loan, kind = self._loans.lend(tool, tool.name), type(tool.face)
         # A framework's tool may be iterable too, over fields that hold its key.
         operators = [] if is_library(kind) else [name for name in CONTAINER_METHODS if hasattr(kind, name)]
         loan.offered.update(operators)

@@ -124,7 +124,6 @@ class _KernelWorker:
 def _archive() -> str:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for pattern in ("*.py", "journal/*.py", "protocol/*.py", "repl/**/*.py", "skills/*.py"):
-            for path in _PACKAGE.glob(pattern):
-                archive.writestr(str(path.relative_to(_PACKAGE.parent)), path.read_bytes())
+        for path in _PACKAGE.rglob("*.py"):
+            archive.writestr(str(path.relative_to(_PACKAGE.parent)), path.read_bytes())
     return base64.b64encode(packed.getvalue()).decode()

@@ -97,7 +97,7 @@ class Loans:
         loan = self._loan(number)
         if name not in loan.offered:
             raise BoundaryError(f"{loan.name} offers no {name!r:.100}.")
-        return getattr(loan.value.original if isinstance(loan.value, Tool) else loan.value, name)
+        return getattr(loan.value.face if isinstance(loan.value, Tool) else loan.value, name)
 
     def tool(self, number: int, method: str | None) -> Tool:
         if method is None:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...exceptions import ConfigurationError
+from .boot import COMPILED_FOLDERS
 from .process import Transport, WorkerProcess
 
 _HOW_TO_GET_IT = (
@@ -29,11 +30,6 @@ _SYSTEM = (
 )
 _PACKAGE = Path(__file__).parents[2]
 _PACKAGE_INSIDE = "/run/jaz/jaz_adapters"
-_WORKERS_MODULES = """
-    context exceptions history search text threads tools protocol/preview repl/isolated/errors repl/isolated/exchange
-    repl/isolated/histories repl/isolated/mirrors repl/isolated/proxies repl/isolated/records repl/isolated/snapshots
-    repl/isolated/values repl/isolated/wire repl/isolated/worker repl/isolated/worker_door repl/isolated/worker_values
-""".split()
 _MOST_MATH_THREADS = 4  # Each takes a buffer that counts towards the memory limit.
 
 
@@ -90,7 +86,7 @@ def existing(name: str, paths: Iterable[str | os.PathLike[str]]) -> tuple[Path, 
 @cache
 def _compiled_worker() -> bytes:
     """The worker can write no bytecode, and compiling its modules at each start would double the wait."""
-    paths = [*_PACKAGE.glob("repl/*.py"), *(_PACKAGE / f"{name}.py" for name in _WORKERS_MODULES)]
+    paths = [path for folder in COMPILED_FOLDERS for path in Path(f"{_PACKAGE}{folder}").glob("*.py")]
     names = {".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts): str(path) for path in paths}
     codes = {
         name.removesuffix(".__init__"): SourceFileLoader(name, path).get_code(name) for name, path in names.items()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import itertools
 import weakref
 from collections import ChainMap
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 CHORE_LIMIT = 120.0
 """The seconds for what is not model code, such as taking in the inputs."""
 
+_FEWEST_TO_COLLECT_AT = 16
 _DELEGATIONS = ("invoke", "invoke_all", "prepare")
 _NO_SCOPE = nullcontext()
 _MODEL_CLASS_METHODS = frozenset({"__call__", "model_validate", "model_validate_json", "model_json_schema"})
@@ -55,10 +57,26 @@ class Hold:
     """The worker ends when nothing has its hold any more."""
 
 
+_holds: weakref.WeakSet[Hold] = weakref.WeakSet()
+_fewest_holds = 0
+"""Since the last collection."""
+
+
+def _end_forgotten_workers() -> None:
+    """A dropped agent that is part of a cycle keeps its worker, and the collector does not know what that costs."""
+    global _fewest_holds
+    _fewest_holds = min(_fewest_holds, len(_holds))
+    if len(_holds) >= max(_FEWEST_TO_COLLECT_AT, 2 * _fewest_holds):
+        gc.collect()
+        _fewest_holds = len(_holds)
+
+
 class Connection:
     """One worker."""
 
     def __init__(self, launcher: Launcher, hold: Hold) -> None:
+        _end_forgotten_workers()
+        _holds.add(hold)
         self.loans = Loans()
         self.link = Link(launcher.launch(), self.loans.take_back)
         self.hold = weakref.ref(hold)
