@@ -20,10 +20,11 @@ from contextlib import contextmanager
 from enum import Enum
 from symtable import symtable
 from types import FunctionType, ModuleType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from ..exceptions import InputError
 from ..repl.imports import DEFAULT_IMPORTS
+from ..syntax import parse
 from ..tools import original
 from .data import data_source, listed
 from .origin import ABSENT, Origin
@@ -171,7 +172,7 @@ class Writer:
             is_current = isinstance(default, ast.Name) and origin.value(default.id) is original(value)
             if default is None or isinstance(default, ast.Constant) or is_current:
                 return default
-            return ast.parse(self._expression(value, origin), mode="eval").body
+            return cast(ast.Expr, parse(self._expression(value, origin)).body[0]).value
 
         arguments, by_name = changed.args, function.__kwdefaults__ or {}
         arguments.defaults = list(map(settled, arguments.defaults, function.__defaults__ or ()))
