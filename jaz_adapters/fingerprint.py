@@ -20,15 +20,15 @@ from contextlib import suppress
 from enum import Enum
 from functools import lru_cache, partial
 from hashlib import sha256
+from operator import itemgetter
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from .history import History, HistoryEntry
 from .protocol.preview import type_name
-from .repl.guard import RUNTIME_NAME
-from .repl.report import SOURCES_NAME
+from .repl.guard import RUNTIME_NAME, SOURCES_NAME
 from .syntax import parse
-from .tools import Held, Tool, bindable, is_data, is_model_code, public_methods
+from .tools import Held, Tool, bindable, class_members, is_data, is_model_code, public_methods
 
 _Walk = Generator[object, bytes, bytes]
 """Yields each part of a value, is sent that part's digest, and returns the digest of the whole."""
@@ -39,6 +39,7 @@ _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 _MESSAGE_BOOKKEEPING = frozenset({"id", "response_metadata", "usage_metadata"})
 _LONG_TEXT = 100_000
 _REMEMBERED = 64
+_TABLE_ROWS = 32
 
 
 def fingerprint(value: object) -> str:
@@ -96,8 +97,11 @@ class Fingerprinter:
             return _digest(hex(value) if type(value) is int else repr(value))
         if len(value) >= _LONG_TEXT and (known := self._known.get(id(value))):
             return known[1]
-        digest = _digest("str", _encoded(value)) if type(value) is str else _digest("bytes", value)
+        digest = _digest("str", _encoded(self._text(value))) if type(value) is str else _digest("bytes", value)
         return self._remember(id(value), value, digest) if len(value) >= _LONG_TEXT else digest
+
+    def _text(self, text: str) -> str:
+        return text
 
     def _history(self, history: History) -> bytes:
         history, digest, start = history.copy(), _digest("History"), 0
@@ -118,9 +122,9 @@ class Fingerprinter:
     def _walk(self, value: Any) -> _Walk:
         kind = type(value)
         if kind in (list, tuple):
-            return (yield from _in_order(kind.__name__, value))
+            return (yield from self._in_order(kind.__name__, value))
         if kind is dict:
-            return (yield from _by_key(value))
+            return (yield from self._by_key(value))
         if isinstance(value, History):
             return self._history(value)
         if isinstance(value, HistoryEntry):
@@ -128,7 +132,38 @@ class Fingerprinter:
         label, parts = self._parts(value)
         if isinstance(value, Set):
             return (yield from _in_any_order(label, parts))
-        return (yield from _in_order(label, parts))
+        return (yield from self._in_order(label, parts))
+
+    def _flat(self, label: str, items: Sequence[object]) -> bytes | None:
+        """The digest of scalars alone, at the speed of C. `ascii` does not depend on Python's version of Unicode."""
+        if _SCALARS.issuperset(map(type, items)):
+            with suppress(ValueError):  # An int too long to print.
+                return _digest(f"flat {label}", self._text(ascii(items)).encode())
+        return None
+
+    def _in_order(self, label: str, items: Sequence[object]) -> _Walk:
+        if len(items) < _TABLE_ROWS or (columns := _columns(items)) is None:
+            return (len(items) > 8 and self._flat(label, items)) or _digest(label, *(yield from _each(items)))
+        digests = []
+        for key, column in columns.items():
+            digests.append(self._flat(ascii(key), column) or _digest(ascii(key), *(yield from _each(column))))
+        return _digest(f"{label} of {type(items[0]).__name__}", *digests)
+
+    def _by_key(self, mapping: dict[Any, Any]) -> _Walk:
+        kinds = set(map(type, mapping))
+        if kinds <= {str} or (kinds == {int} and len(mapping) >= _TABLE_ROWS):
+            keys = sorted(mapping)
+            values = list(map(mapping.__getitem__, keys))
+            if digest := self._flat("dict", keys + values):
+                return digest
+            if len(keys) >= _TABLE_ROWS:
+                return _digest("dict", (yield keys), (yield from self._in_order("values", values)))
+        values, digests = list(mapping.values()), (yield from _each(list(mapping)))
+        pairs = []
+        # In the order of the keys' digests, so that a cycle is entered at the same place however the dict was filled.
+        for key, number in sorted(zip(digests, range(len(values)), strict=True)):
+            pairs.append(key + (yield values[number]))
+        return _digest("dict", *sorted(pairs))
 
     def _parts(self, value: Any) -> tuple[str, Sequence[object]]:
         if isinstance(value, Held):
@@ -193,11 +228,18 @@ def _entry(entry: HistoryEntry) -> bytes:
     return _digest("HistoryEntry", *(_digest(str(text)) for text in texts))
 
 
-def _flat(label: str, items: Sequence[object]) -> bytes | None:
-    """The digest of scalars alone, at the speed of C. `ascii` does not depend on Python's version of Unicode."""
-    if _SCALARS.issuperset(map(type, items)):
-        with suppress(ValueError):  # An int too long to print.
-            return _digest(f"flat {label}", ascii(items).encode())
+def _columns(rows: Sequence[Any]) -> dict[Any, list[Any]] | None:
+    """Those of rows that are all alike, which are far quicker to read than one row at a time."""
+    first = rows[0]
+    if type(first) not in (dict, list, tuple) or not 0 < len(first) <= len(rows):
+        return None
+    if len(set(map(type, rows))) > 1 or len(set(map(len, rows))) > 1:
+        return None
+    if type(first) is dict and set(map(type, first)) != {str}:
+        return None
+    keys: Iterable[Any] = sorted(first) if type(first) is dict else range(len(first))
+    with suppress(KeyError):
+        return {key: list(map(itemgetter(key), rows)) for key in keys}
     return None
 
 
@@ -208,25 +250,8 @@ def _each(items: Iterable[object]) -> Generator[object, bytes, list[bytes]]:
     return digests
 
 
-def _in_order(label: str, items: Sequence[object]) -> _Walk:
-    return (len(items) > 8 and _flat(label, items)) or _digest(label, *(yield from _each(items)))
-
-
 def _in_any_order(label: str, items: Iterable[object]) -> _Walk:
     return _digest(label, *sorted((yield from _each(items))))
-
-
-def _by_key(mapping: dict[Any, Any]) -> _Walk:
-    if {str}.issuperset(map(type, mapping)):
-        keys = sorted(mapping)
-        if digest := _flat("dict", keys + [mapping[key] for key in keys]):
-            return digest
-    values, digests = list(mapping.values()), (yield from _each(list(mapping)))
-    pairs = []
-    # In the order of the keys' digests, so that a cycle is entered at the same place however the dict was filled.
-    for key, number in sorted(zip(digests, range(len(values)), strict=True)):
-        pairs.append(key + (yield values[number]))
-    return _digest("dict", *sorted(pairs))
 
 
 def _contents(value: Any) -> object:
@@ -243,8 +268,9 @@ def _contents(value: Any) -> object:
         return dict(dict.items(value))
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
-    if isinstance(value, Mapping) and is_data(value) and not is_model_code(type(value).__getitem__):
-        return dict(value)
+    if isinstance(value, Mapping) and is_data(value):
+        is_written = isinstance(class_members(type(value)).get("__getitem__"), FunctionType)  # It may be remote.
+        return None if is_written else dict(value)
     return None
 
 

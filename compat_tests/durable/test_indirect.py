@@ -3,12 +3,16 @@
 import functools
 import itertools
 import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from uuid import UUID, uuid4
 
 import httpx
 import pydantic
 import pytest
 
 from jaz_adapters.exceptions import DivergenceError, JournalError
+from jaz_adapters.repl import variables
 
 from .threads import Invoking
 
@@ -119,10 +123,74 @@ class Order(pydantic.BaseModel):
     number: int = pydantic.Field(default_factory=itertools.count().__next__)
 
 
-@pytest.mark.parametrize("value", ["Order()", "{'deep': [pd.Timestamp('now')]}", "np.random.RandomState().rand(2)"])
-def test_a_variable_that_comes_out_differently_stops_the_resume(value):
-    with pytest.raises(DivergenceError, match="step 1 gave another value than before to v"):
-        resumed(f"import numpy as np, pandas as pd\nv = {value}", "v", lambda: {"Order": Order})
+def stamp():
+    return datetime.now(UTC).isoformat()
+
+
+@dataclass
+class Ticket:
+    tags: list
+    id: UUID = field(default_factory=uuid4)
+    at: datetime = field(default_factory=datetime.now)
+
+
+class Line(pydantic.BaseModel):
+    id: str = pydantic.Field(default_factory=lambda: uuid4().hex)
+    at: str = pydantic.Field(default_factory=lambda: stamp())
+
+
+class Basket(pydantic.BaseModel):
+    lines: list[Line] | None
+
+
+def test_a_class_of_the_users_gets_the_same_defaults_again():
+    kept = []
+    code = """
+tags = []
+made = Ticket(tags), Line(), Basket(lines=[{}]), Basket.model_validate({'lines': [{}]})
+tags.append('shared')
+keep(repr(made))
+"""
+    inputs = {"Ticket": Ticket, "Line": Line, "Basket": Basket, "keep": lambda text: kept.append(text)}
+    made, later = resumed(code, "made, Ticket([])", lambda: inputs)
+    assert (kept, type(made[0]), made[0].tags) == ([repr(made)], Ticket, ["shared"])
+    assert later.id != made[0].id
+
+
+@pytest.mark.parametrize(
+    ("steps", "step"),
+    [
+        (["v = Order()", "approve()"], 1),
+        (["v = []", "v.append(Order())", "approve()"], 2),
+        (["v = [{'n': n} for n in range(5000)]", "v[2500]['n'] = Order().number", "print(len(v))", "approve()"], 2),
+        (["import numpy\nv = numpy.zeros(500_000)", "v[250_000] = Order().number + 1", "approve()"], 2),
+        (["v = []\ndef add(): v.append(Order())", "add()", "approve()"], 2),
+        (["v = Order().number\napprove()\nreturn v"], 1),
+        (["given.append(Order())", "approve()"], 1),
+    ],
+    ids=["assigned", "in place", "in the middle", "array", "by a function", "in the paused step", "input"],
+)
+def test_a_variable_that_comes_out_differently_stops_the_resume(steps, step, monkeypatch):
+    monkeypatch.setattr(variables, "_CREDIT", 1e9)  # However slow the machine.
+    with pytest.raises(DivergenceError, match=f"step {step} has another value than before in (v|given)"):
+        Invoking(steps, lambda: {"Order": Order, "given": []}, repl=EVERYTHING).through_a_pause()
+
+
+def test_a_variable_that_is_costly_to_digest_waits_its_turn(monkeypatch):
+    now, digested = [0.0], []
+    monkeypatch.setattr(variables, "monotonic", lambda: now[0])
+    monkeypatch.setattr(variables, "thread_time", lambda: len(digested))  # Each digest takes a second.
+    monkeypatch.setattr(variables.Variables, "_digest", lambda self, value: digested.append(now[0]) or "0")
+    run = Invoking(
+        ["v = []", *["v.append(wait())"] * 12, "return 1"], lambda: {"wait": lambda: now.insert(0, now[0] + 10)}
+    )
+    run.start()
+    assert digested == [0, 50, 100]
+
+
+def test_what_a_step_left_when_its_time_ran_out_is_no_divergence():
+    steps = ["n = 0\nwhile True: n += 1", "approve()\nn = 5\nreturn n"]
+    assert Invoking(steps, repl={"exec_timeout": 0.3}).through_a_pause() == 5
 
 
 def test_a_folder_that_the_step_made_is_no_error_the_second_time(tmp_path):

@@ -16,7 +16,7 @@ from jaz_adapters.llm import LLMResponse
 
 from ..langgraph.graphs import both_ways
 from ..scripted import Script, task_of
-from .threads import Counted, Crash, Invoking, Thread, approve, one_node
+from .threads import Counted, Crash, Invoking, Thread, approve, one_node, unjournalled
 
 
 def failing_once(error, then=lambda *args: "done"):
@@ -191,14 +191,14 @@ def test_changed_inputs_stop_the_resume(later):
 
 
 class Attempt:
-    """A source of divergence that the journal cannot see: a function in a dict is no tool."""
+    """A source of divergence that the journal cannot see: a method of data is no tool."""
 
     def __init__(self):
         self.number = 0
 
     def inputs(self, **more):
         self.number += 1
-        return {"hidden": {"attempt": lambda: self.number}, **more}
+        return {"hidden": unjournalled(lambda: self.number), **more}
 
 
 @pytest.mark.parametrize(
@@ -218,7 +218,7 @@ class Attempt:
 )
 def test_a_divergence_stops_the_resume_and_names_the_step(code, message):
     attempt, counted = Attempt(), Counted()
-    script = {"root": ["pass", re.sub(r"\bn\b(?!=)", "hidden['attempt']()", code), "approve()"], "child": "return 1"}
+    script = {"root": ["pass", re.sub(r"\bn\b(?!=)", "hidden.call()", code), "approve()"], "child": "return 1"}
     run = Invoking(script, lambda: attempt.inputs(pay=counted.tool(), refund=counted.tool()))
     run.start()
     calls, requests = list(counted.calls), len(run.llm.requests)
@@ -349,12 +349,12 @@ def test_threads_in_model_code_find_their_own_calls():
     delays = iter([0.1, 0.05, 0.0])
     code = (
         "from concurrent.futures import ThreadPoolExecutor\n"
-        "def work(_): hidden['wait'](); return take()\n"
+        "def work(_): hidden.call(); return take()\n"
         "with ThreadPoolExecutor(3) as pool: got = list(pool.map(work, range(3)))\nprint(got)"
     )
     run = Invoking(
         [code, "approve()\nreturn sorted(got)"],
-        lambda: {"take": lambda: next(tickets), "hidden": {"wait": lambda: time.sleep(next(delays, 0))}},
+        lambda: {"take": lambda: next(tickets), "hidden": unjournalled(lambda: time.sleep(next(delays, 0)))},
         repl={"allowed_imports": ["concurrent"]},
     )
     assert run.through_a_pause() == [0, 1, 2]

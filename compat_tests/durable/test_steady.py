@@ -7,11 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from jaz_adapters.exceptions import JournalError
 
-from .threads import Crash, Invoking
+from .threads import Crash, Invoking, unjournalled
 
 EVERYTHING = {"allowed_imports": ["*"]}
 READINGS = """
@@ -32,6 +33,8 @@ got = [
     random.random(), random.sample(range(99), 5), random.Random().random(), random.SystemRandom().randrange(10**9),
     uuid.uuid4(), secrets.token_hex(), secrets.randbelow(10**9), os.urandom(4),
     np.random.rand(), np.random.default_rng().random(), list(pd.Series(range(99)).sample(5)),
+    pd.Timestamp('now'), pd.to_datetime('today', utc=True), np.datetime64('now'), np.random.RandomState().rand(),
+    np.random.Generator(np.random.PCG64()).random(), np.random.SeedSequence().entropy,
 ]
 keep(got)
 """
@@ -43,7 +46,11 @@ def test_the_clock_and_chance_give_the_same_again_and_then_go_on():
     runs = [Invoking([READINGS, last], lambda: {"keep": lambda got: kept.append(got)}, repl=EVERYTHING) for _ in "12"]
     (got, elapsed, seeded, kind), (other, *_) = (run.through_a_pause() for run in runs)
     assert kept == [got, other]
-    assert all(mine != theirs for mine, theirs in zip(got[-11:], other[-11:], strict=True))
+    assert all(
+        mine != theirs
+        for mine, theirs in zip(got[-17:], other[-17:], strict=True)
+        if not isinstance(mine, np.datetime64)
+    )
     assert (elapsed >= 0.04, seeded, kind.__module__) == (True, 0.13436424411240122, "datetime")
 
 
@@ -67,6 +74,9 @@ mixed = {None, 1, 'a', ('b', 2), frozenset('xyz'), 2.5}
 a, b, *_ = words
 work, added = set(words), []
 added += words
+added += words - {'a'}
+counts = collections.Counter()
+counts.update(words)
 from itertools import permutations as orders
 added += next(orders(words, 2))
 popped = [work.pop(), work.add('new'), work.pop(), work.pop()]
@@ -79,6 +89,8 @@ got = [
     list(enumerate(words)), list(itertools.combinations(words, 2))[:3], collections.Counter(words).most_common(2),
     f'{words}', str({'in': [words, mixed]}), '%s' % words, '{}'.format(words), list(map(list, [words])),
     json.dumps(words, default=list), type(words) is set, added,
+    hash('a'), hash(('a', None, 1)), sorted(words, key=hash), list(itertools.chain.from_iterable([words, given])),
+    list(itertools.chain(*[words])), list(zip(*[words, given])), list(counts),
 ]
 for w in words:
     send(w)
@@ -119,6 +131,10 @@ import enum
 class Clock:
     now = 5
     def pop(self): return 'own'
+class Key:
+    def __hash__(self): return hash('a')
+    def __eq__(self, other): return other == 'a'
+assert {'a': 1}[Key()] and hash(1.0) == hash(1) and hash(('a', 2)) == hash(('a', 2.0))
 class When(enum.Enum):
     now = 1
 match When.now:
@@ -189,7 +205,7 @@ def test_a_step_that_was_cut_off_may_have_written_already(tmp_path):
             raise crashes.pop()
 
     run = Invoking(
-        ["log.write_text('x')\nhidden['crash']()"], lambda: {"log": tmp_path / "log", "hidden": {"crash": crash}}
+        ["log.write_text('x')\nhidden.call()"], lambda: {"log": tmp_path / "log", "hidden": unjournalled(crash)}
     )
     with pytest.raises(Crash):
         run.start()

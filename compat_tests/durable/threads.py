@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import make_dataclass
 from typing import Any, TypedDict
 
 from langgraph.checkpoint.memory import InMemorySaver
@@ -93,6 +94,11 @@ class Invoking(Thread):
         self.resume("yes")
         assert not self.is_paused, self.question
         return self.result
+
+
+def unjournalled(function):
+    """Something whose `call()` runs again on a resume, as a method of data does."""
+    return make_dataclass("Data", [], namespace={"call": lambda self: function()})()
 
 
 class Counted:

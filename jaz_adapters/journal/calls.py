@@ -16,9 +16,10 @@ from .arguments import Arguments
 from .codec import CodecError, Tree, decode, encode, encode_or_lose, is_lost
 from .keeper import Asked
 from .lane import Lane
-from .marks import is_repeatable
+from .marks import Reading, is_repeatable
 from .objects import holder_of
 from .records import CallRecord, End, Pause
+from .uses import Entering
 
 if TYPE_CHECKING:
     from .recorder import Recorder
@@ -38,6 +39,8 @@ class ToolCall:
         self._key = f"{self._place.key}:"
         self._lane = self._place.inner(self._key)
         self._identity = tool.name, journal.fingerprints.of((args, kwargs) if kwargs else args)[:16]
+        if isinstance(tool, Entering):
+            tool.key = self._key
         self._holder = holder = holder_of(tool.original)
         if holder is not None and id(holder) not in journal.objects.by_id:
             journal.objects.bind(self._key, holder)
@@ -68,7 +71,8 @@ class ToolCall:
 
     def _record(self, kind: str, *fields: Any) -> None:
         self._journal.add(kind, self._key, *self._identity, *fields)
-        self._journal.flush()
+        if not isinstance(self._tool, Reading):
+            self._journal.flush()
 
     # A call that has no end.
 
@@ -192,6 +196,11 @@ class ToolCall:
         objects, numbers = self._journal.objects, end.memory.get("objects", {})
         if end.memory.get("holder") and self._holder is not None:
             objects.bind(end.memory["holder"], self._holder)
+        if isinstance(self._tool, Entering) and end.how == "value" and self._key not in self._journal.past.left:
+            if not is_repeatable(self._tool):
+                self._recorder.confirm_repeat(current(), f"call {self._tool.name}()")
+                self._recorder.run.check()
+            return self._again(numbers)
         try:
             if is_lost(end.value):
                 raise CodecError(f"The result of {self._name} could not be stored: {end.value[1]}.")

@@ -60,6 +60,8 @@ class Journal:
         """The key of the call or step whose question stopped the attempt."""
         self.cut_off: dict[str, BaseException] = {}
         """By a tool call's key, what stopped an invoke that the tool had started."""
+        self.open_blocks: dict[tuple[int, int], list[str]] = {}
+        """By object and thread, the keys of the calls of `__enter__` whose blocks have not been left."""
         self._users_invokes = 0
         self._failures: list[tuple[Lane, str, Tree]] = []
         self._readings: set[Readings] = set()

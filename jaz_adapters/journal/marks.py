@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from ..exceptions import ConfigurationError
 from ..tools import Tool
@@ -28,4 +29,15 @@ def is_repeatable(tool: Tool) -> bool:
     given = tool.original
     # A bound method, a partial and a framework's tool each hold what was marked.
     inner = [getattr(given, name, None) for name in ("__self__", "func", "coroutine")]
-    return any(getattr(part, _MARK, False) is True for part in (given, tool.function, *inner))
+    return any(map(is_marked, (given, tool.function, *inner)))
+
+
+def is_marked(part: object) -> bool:
+    return getattr(part, _MARK, False) is True
+
+
+class Reading(Tool):
+    """A call that only reads the clock or draws by chance. Like any reading, it is stored with the next effect."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        super().__init__(name, repeatable(function), is_call=False)

@@ -64,13 +64,24 @@ class Recorder(Hook):
         self._finished = 0
         self._timeout: str | None = None
         self._is_asking = False
-        self._variables: dict[str, str] = {}
+        self._hand_overs = 0
+        self.watch: Any = None
+        """The session's own, kept here for its children to find."""
         self._bound: Bound | None = None
 
     @property
     def where(self) -> str:
         above = self._above
         return f"step {max(self._step, 0) + 1}" + (f" of an invoke made in {above.where}" if above else "")
+
+    @property
+    def owns_its_inputs(self) -> bool:
+        """A child's are its caller's variables, which other children may be changing."""
+        return self._origin.group is not None and self.journal.compare_inputs
+
+    @property
+    def callers_watch(self) -> Any:
+        return self._above and self._above.watch
 
     def on_invoke_enter(self, event: InvokeEnter) -> Effects:
         call, journal = event.call, self.journal
@@ -211,7 +222,7 @@ class Recorder(Hook):
         assert self._bound is not None
         self.begin_step(event.iteration)
         self._bound.note(event.code)
-        self._variables = {}
+        self._hand_overs = event.call.hand_overs
 
     def on_repl_exec_exit(self, event: REPLExecExit) -> Effects:
         journal, lane = self.journal, self.lane
@@ -222,15 +233,11 @@ class Recorder(Hook):
         if recorded is None:
             if journal.past.attempts and journal.past.has_anything_at(f"{lane.key}{lane.branches}."):
                 raise journal.diverged(self.where, "ended without a call that it made before")
-            journal.add("step", lane.key, digest, *filter(None, [self._variables]))
+            journal.add("step", lane.key, digest)
         elif digest != recorded and not (self._timeout and digest.startswith(_TIMED_OUT)):
             output = cut_middle(event.entry.repl_output.strip(), 300)
             now = f" (its output is now {output!r})" if output else ""
             raise journal.diverged(self.where, f"printed, returned or called something other than before{now}")
-        # One that is missing was set to the very object that it held, which a rebuilt value need not be.
-        before = journal.past.variables.get(lane.key, {})
-        if changed := [name for name in before if self._variables.get(name, before[name]) != before[name]]:
-            raise journal.diverged(self.where, f"gave another value than before to {', '.join(changed)}")
         following = journal.past.replies.get(f"{self._key}{self._finished}.")
         return [HandOver(following.hand_overs > event.call.hand_overs)] if following else []
 
@@ -266,8 +273,7 @@ class Recorder(Hook):
     def observe(self, context: Context, kind: str, value: Any) -> Any:
         journal, lane = self.journal, context.lane or self.lane
         if kind == VARIABLES:
-            self._variables = json.loads(value)
-            return value
+            return self._compare_variables(*value.split()) if value else self._plan_for_variables()
         if lane.readings is None:
             lane.readings = Readings(lane.key, journal.past.seen.get(lane.key, ()))
         recorded = lane.readings.next_kind
@@ -279,6 +285,22 @@ class Recorder(Hook):
         if is_fatal(error):
             self.run.halt(error)
         raise error
+
+    def _plan_for_variables(self) -> str:
+        lane = self.lane
+        return "" if lane.is_new else json.dumps([lane.is_settled, self.journal.past.held.to_check.get(lane.key, {})])
+
+    def _compare_variables(self, moment: str, *words: str) -> str:
+        key, recorded, new = self.lane.key, self.journal.past.held.digests, {}
+        for name, digest in zip(words[::2], words[1::2], strict=True):
+            if (before := recorded.get((key, int(moment), name))) is None:
+                new[name] = digest
+            elif before != digest:
+                self.run.halt(error := self.journal.diverged(self.where, f"has another value than before in {name}"))
+                raise error
+        if new:
+            self.journal.add("held", key, self._hand_overs, int(moment), new)
+        return ""
 
     def confirm_repeat(self, context: Context, action: str) -> None:
         journal, lane = self.journal, context.lane or self.lane

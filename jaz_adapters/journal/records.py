@@ -7,13 +7,15 @@ invoke's key is its place; its step N adds "N."; the calls and threads of a step
     follows   ""        [attempt, its last batch] for the earlier attempts, as this one found them
     invoke    id        place, digest of each input, whether another invoke ran beside it, shapes of the inputs
     reply     step      hand-overs so far, text, cut off, tokens (prompt, completion, cached), cost, tokens paid for
-    step      step      digest of what it did, digests of the variables that it set (if it set any)
+    step      step      digest of what it did
+    held      step      hand-overs so far, moment, digests of variables
     failure   step      the error that ended the invoke before this step's reply, whether it surely was handled
     seen      lane      [kind, value, times] for readings of the clock and of chance
     start     call      tool, digest of the arguments
     withdrawn call      (it was not made after all)
     pause     call      tool, digest, kind ("asked", "doubt" or "inner"), ids of the questions, the question
     end       call      tool, digest, how ("value" or "error"), that, and what it did to memory
+    left      call      (the block that this call of __enter__ began has been left)
     change    number    object, call, patch
     answer    question  the answer
     refused   question
@@ -28,6 +30,8 @@ from __future__ import annotations
 import json
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ..exceptions import JournalError
@@ -105,6 +109,29 @@ def from_batch(batch: bytes) -> tuple[int, int, list[Record]]:
     return attempt, number, records
 
 
+class Held:
+    """The digests of variables. A resume checks each where it last changed and where it was last seen, and no more."""
+
+    def __init__(self) -> None:
+        self.digests: dict[tuple[str, int, str], str] = {}
+        """By step, moment and name."""
+        self._latest: dict[tuple[str, int, str], list[tuple[str, int, str]]] = {}
+
+    def add(self, step: str, hand_overs: int, moment: int, digests: dict[str, str]) -> None:
+        invoke = step[: step.rfind("/")]
+        for name, digest in digests.items():
+            self.digests[step, moment, name] = digest
+            latest = self._latest.setdefault((invoke, hand_overs, name), [])
+            latest[bool(latest) and self.digests[latest[0]] == digest :] = [(step, moment, name)]
+
+    @cached_property
+    def to_check(self) -> dict[str, dict[int, list[str]]]:
+        names: dict[str, dict[int, list[str]]] = {}
+        for step, moment, name in chain.from_iterable(self._latest.values()):
+            names.setdefault(step, {}).setdefault(moment, []).append(name)
+        return names
+
+
 class Past:
     """All that earlier attempts recorded."""
 
@@ -116,7 +143,8 @@ class Past:
         self.invokes: dict[str, Invoked] = {}
         self.replies: dict[str, Reply] = {}
         self.steps: dict[str, str] = {}
-        self.variables: dict[str, dict[str, str]] = {}
+        self.held = Held()
+        self.left: set[str] = set()
         self.failures: dict[str, Tree] = {}
         self.seen: dict[str, list[list[Any]]] = {}
         self.calls: dict[str, CallRecord] = {}
@@ -150,7 +178,11 @@ class Past:
             case "reply":
                 self.replies[key] = Reply(*fields)
             case "step":
-                self.steps[key], self.variables[key] = fields[0], fields[1] if fields[1:] else {}
+                self.steps[key] = fields[0]
+            case "held":
+                self.held.add(key, *fields)
+            case "left":
+                self.left.add(key)
             case "failure" if fields[1] or not self._follows_failure:
                 self.failures[key] = fields[0]
             case "seen":

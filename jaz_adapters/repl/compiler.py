@@ -14,14 +14,12 @@ import copy
 import inspect
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from types import CodeType
 from typing import Any
 
 from ..syntax import parse
 from .guard import FRAME_ATTRIBUTES, RUNTIME_NAME, STEP_FUNCTION, check_attribute, check_format_string, check_name
-from .members import EVERY_NAME
-from .steady_code import steadied
 
 _WORD = re.compile(r"[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*")
 _NEEDS_EXPRESSION_PASS = re.compile(rf"__(?!history__)\w+?__|\*\*|{FRAME_ATTRIBUTES}")
@@ -34,21 +32,25 @@ _LOAD = ast.Load()
 
 
 def compile_step(
-    source: str, filename: str, tool_methods: Collection[str], finishers: Collection[str], is_journalled: bool = False
+    source: str,
+    filename: str,
+    tool_methods: Collection[str],
+    finishers: Collection[str],
+    rewrite: Callable[[list[ast.stmt]], list[ast.stmt]] | None = None,
 ) -> CodeType:
     """`tool_methods` are the attribute names that may be tools; `finishers` the functions that end the invoke."""
     # Python normalises identifiers, so the look at the text has to as well.
     text = source if source.isascii() else unicodedata.normalize("NFKC", source)
     words = set(_WORD.findall(text))
     has_guarded_expression = _NEEDS_EXPRESSION_PASS.search(text) or not words.isdisjoint(tool_methods)
-    is_rewritten = is_journalled or has_guarded_expression or not words.isdisjoint(_REWRITTEN_KEYWORDS)
+    is_rewritten = rewrite or has_guarded_expression or not words.isdisjoint(_REWRITTEN_KEYWORDS)
     if not is_rewritten and _has_nothing_to_echo(text):
         return compile(source, filename, "exec", dont_inherit=True)
     body = parse(source, filename).body
     if has_guarded_expression:
         body = list(map(_Expressions(tool_methods).visit, body))
-    if is_journalled:
-        body = steadied(body, EVERY_NAME in tool_methods)
+    if rewrite:
+        body = rewrite(body)
     statements = _Statements(finishers)
     body = statements.block(body, top=True, tail=True)
 

@@ -14,6 +14,8 @@ from ..exceptions import ForbiddenError
 from ..tools import STEP_FILE_PREFIX, StandIn, original
 
 RUNTIME_NAME = "__jaz__"
+SOURCES_NAME = "__jaz_sources__"
+"""The key, in a session's builtins, of each step's source by file name. A function takes it along to a child."""
 STEP_FUNCTION = "<module>"
 
 _OPERATORS = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split()

@@ -6,19 +6,21 @@ import decimal
 from collections.abc import Iterable, Mapping
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..exceptions import ConfigurationError
 from ..tools import STEP_FILE_PREFIX, original
 from .base import BaseREPL, Continued, Door, Outcome, Raised, Returned, Session, StepResult, Stop, TailCall
 from .compiler import compile_step
-from .guard import BUILTINS
+from .guard import BUILTINS, SOURCES_NAME
 from .imports import DEFAULT_IMPORTS, Importer, ImportPolicy
-from .report import SOURCES_NAME, describe_error, forget_frames
+from .report import describe_error, forget_frames
 from .runtime import END, Finish, Runtime, conveniences, delegation
-from .steady import VARIABLES, observed
 from .step import Step
 from .watchdog import watchdog
+
+if TYPE_CHECKING:
+    from .journalled import JournalledStep, Journalling
 
 _CARRY_ON = Continued()
 
@@ -72,8 +74,11 @@ class PythonSession(Session):
         self._steps_with_workers: list[Step] = []
         self._starts = 0
         self._arithmetic: decimal.Context | None = None
+        self._newly_bound: set[str] = set()
+        self._journalling: Journalling | None = None
 
     def bind(self, variables: Mapping[str, object]) -> None:
+        self._newly_bound.update(variables)
         for name, value in variables.items():
             self.namespace[name] = self._runtime.adopt(name, value)
 
@@ -108,11 +113,15 @@ class PythonSession(Session):
 
     def execute(self, code: str, door: Door) -> StepResult:
         runtime = self._runtime
-        step = Step(door, runtime.output, self.repl.exec_timeout, self.repl.max_tool_calls, self._arithmetic)
+        journalled = self._journalled(door) if door.is_journalled else None
+        step = Step(
+            journalled or door, runtime.output, self.repl.exec_timeout, self.repl.max_tool_calls, self._arithmetic
+        )
         runtime.door, runtime.running = door, step
-        attempt = self._attempt_and_note_variables if door.is_journalled else self._attempt
         try:
-            outcome, report = step.run(partial(attempt, code, step))
+            outcome, report = step.run(partial(self._attempt, code, step, journalled))
+            if journalled:
+                journalled.end(outcome, step)
         except Stop as stop:  # It landed while an earlier error was being described.
             outcome, report = self._failure(stop, step)
         finally:
@@ -124,22 +133,24 @@ class PythonSession(Session):
             output += "\n"
         return StepResult(output + report, outcome)
 
-    def _attempt_and_note_variables(self, code: str, step: Step) -> tuple[Outcome, str]:
-        from .variables import digests_of_changed
+    def _journalled(self, door: Door) -> Any:
+        if self._journalling is None:
+            from .journalled import Journalling
 
-        before = dict(self.namespace)
-        outcome, report = self._attempt(code, step)
-        if isinstance(outcome, Continued) and not step.is_stopping:
-            observed(VARIABLES, digests_of_changed(before, dict(self.namespace)))
-        return outcome, report
+            self._journalling = Journalling(self._runtime, self.namespace, self._builtins)
+        names, self._newly_bound = self._newly_bound, set()
+        return self._journalling.step(door, names)
 
-    def _attempt(self, code: str, step: Step) -> tuple[Outcome, str]:
+    def _attempt(self, code: str, step: Step, journalled: JournalledStep | None) -> tuple[Outcome, str]:
         runtime = self._runtime
         filename = f"{STEP_FILE_PREFIX}{len(self._sources) + 1}>"
         self._sources[filename] = code
         self.namespace["__builtins__"] = self._builtins  # Without it, CPython would supply the real ones.
+        rewrite = journalled.rewrite if journalled else None
         try:
-            compiled = compile_step(code, filename, runtime.tool_methods, runtime.finishers, step.door.is_journalled)
+            compiled = compile_step(code, filename, runtime.tool_methods, runtime.finishers, rewrite)
+            if journalled:
+                journalled.begin(compiled, step)
             function = FunctionType(compiled, self.namespace)
             value = function(runtime) if compiled.co_argcount else function() or END
             step.check()

@@ -8,10 +8,8 @@ from collections.abc import Collection
 
 from ..text import cut_middle
 from ..tools import STEP_FILE_PREFIX
+from .guard import SOURCES_NAME
 from .imports import DEFAULT_IMPORTS
-
-SOURCES_NAME = "__jaz_sources__"
-"""The key, in a session's builtins, of each step's source by file name. A function takes it along to a child."""
 
 _MOST_FRAMES = 6
 

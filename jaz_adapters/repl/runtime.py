@@ -16,7 +16,6 @@ from ..tools import StandIn, Tool, bindable, original, public_methods, tool_obje
 from . import steady
 from .base import Door, Returned, Stop, TailCall, WantedType
 from .guard import check_attribute, checked_exponent, guarded_vars, power
-from .members import EVERY_NAME, Members, has_computed_members
 from .output import Output
 from .step import ACTIVE, Step
 
@@ -45,7 +44,7 @@ class Runtime:
         self.running: Step | None = None
         self.tool_methods: set[str] = set()
         self.finishers: set[str] = set()
-        self._tool_objects: dict[int, tuple[str, object]] = {}
+        self.tool_objects: dict[int, tuple[str, object]] = {}
 
     @property
     def step(self) -> Step | None:
@@ -59,10 +58,8 @@ class Runtime:
                 self.finishers.add(name)
             return _bound(value, self)
         for path, holder in tool_objects(name, value).items():
-            self._tool_objects[id(holder)] = path, holder
+            self.tool_objects[id(holder)] = path, holder
             self.tool_methods.update(public_methods(holder))
-            if has_computed_members(holder):
-                self.tool_methods.add(EVERY_NAME)
         return value
 
     def through_door(self, action: Callable[[Door], T]) -> T:
@@ -83,18 +80,9 @@ class Runtime:
     # The compiler adds calls to the methods below.
 
     def method(self, holder: object, name: str, *default: object) -> Any:
-        if EVERY_NAME in self.tool_methods and steady.is_on():
-            return getattr(self.members(holder), name, *default)
         value = getattr(holder, name, *default)
-        known = self._tool_objects.get(id(holder))
+        known = self.tool_objects.get(id(holder))
         return self.adopt_method(f"{known[0]}.{name}", value) if known and name in self.tool_methods else value
-
-    def members(self, holder: object) -> object:
-        known = self._tool_objects.get(id(holder))
-        return holder if known is None else Members(self, known[0], holder)
-
-    def adopt_member(self, name: str, value: object) -> object:
-        return value if id(value) in self._tool_objects else self.adopt(name, bindable(name, value))
 
     def adopt_method(self, name: str, value: object) -> object:
         return _bound(tool, self) if isinstance(tool := bindable(name, value), Tool) else value

@@ -95,6 +95,10 @@ def ordered(value: Any) -> Any:
     return _in_order(value) if type(value) in _SETS else value
 
 
+def each_ordered(values: Any) -> Any:
+    return map(ordered, ordered(values))
+
+
 def ordering(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda value: function(ordered(value))
 
@@ -217,6 +221,6 @@ def builtin_name(name: str) -> str:
     return f"__jaz_{name}__"
 
 
-_CALLED = {function.__name__: function for function in (attribute, ordered, ordering, pop, shown, type)}
+_CALLED = {function.__name__: function for function in (attribute, each_ordered, ordered, ordering, pop, shown, type)}
 BUILTINS = {builtin_name(name): value for name, value in {**_CALLED, "sets": _SETS, "holders": _HOLDERS}.items()}
 """What the rewritten code uses. Nothing is quicker to look up than a builtin."""

@@ -15,7 +15,7 @@ from typing import Any
 from .. import syntax
 from ..context import bind_all
 from ..exceptions import InputError
-from ..repl.report import SOURCES_NAME
+from ..repl.guard import SOURCES_NAME
 from ..repl.step import strands
 from ..tools import Held
 from .origin import FORMAT_NAME

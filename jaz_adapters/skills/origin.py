@@ -13,8 +13,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
 
 from .. import syntax
+from ..repl.guard import SOURCES_NAME
 from ..repl.imports import Importer
-from ..repl.report import SOURCES_NAME
 from ..tools import original
 from .source import Definition, UnwritableError, first_line, global_symbols
 

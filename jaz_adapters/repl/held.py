@@ -1,0 +1,170 @@
+"""Finding the tools that an input holds: in its dicts and lists, in its fields, and on its attributes."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from enum import Enum, auto
+from functools import partial
+from itertools import chain, compress
+from types import FunctionType, ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from ..fingerprint import attributes_of, without_addresses
+from ..tools import StandIn, Tool, bindable, class_members, is_data, is_model_code, public_attributes, public_methods
+
+SPECIAL_METHODS = frozenset(
+    f"__{name}__" for name in "len bool contains iter reversed next getitem setitem delitem enter exit".split()
+)
+
+# What these offer has no effect outside, and model code could have imported it for itself.
+_PURE = frozenset(
+    "builtins collections datetime decimal fractions functools ipaddress itertools json math numpy operator _operator "
+    "pandas pydantic pydantic_core re statistics string textwrap typing unicodedata jaz_adapters".split()
+)
+_CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+_DEEPEST_OBJECT, _WORTH_A_SCAN = 3, 50
+
+
+class Role(Enum):
+    INERT = auto()
+    CONTAINER = auto()
+    RECORD = auto()
+    OBJECT = auto()
+    CALLABLE = auto()
+
+
+_roles: WeakKeyDictionary[type, Role] = WeakKeyDictionary()
+
+
+def role_of(value: object) -> Role:
+    if (role := _roles.get(type(value))) is None:
+        role = _roles[type(value)] = _role_of_its_class(value)
+    return role
+
+
+def _role_of_its_class(value: object) -> Role:
+    kind = type(value)
+    if isinstance(value, type | ModuleType | Enum | BaseException | StandIn):
+        return Role.INERT
+    if any(map(is_model_code, vars(kind).values())):
+        return Role.CONTAINER if isinstance(value, _CONTAINERS) else Role.RECORD
+    if callable(value) or isinstance(bindable("", value), Tool):
+        return Role.CALLABLE
+    if _package(kind) in _PURE or kind.__module__.startswith("langchain_core.messages") or hasattr(kind, "__array__"):
+        return Role.CONTAINER if isinstance(value, _CONTAINERS) else Role.INERT
+    members = class_members(kind)
+    has_special_methods = any(isinstance(members.get(name), FunctionType) for name in (*SPECIAL_METHODS, "__getattr__"))
+    if not is_data(value):
+        return Role.OBJECT if has_special_methods or public_methods(value) or _has_properties(kind) else Role.RECORD
+    if dataclasses.is_dataclass(kind) or hasattr(kind, "model_fields"):
+        return Role.RECORD
+    if has_special_methods and isinstance(value, Collection):  # With no other methods, it has passed for data.
+        return Role.OBJECT
+    return Role.CONTAINER if isinstance(value, _CONTAINERS) else Role.INERT
+
+
+def _has_properties(kind: type) -> bool:
+    return any(isinstance(member, property) for member in class_members(kind).values())
+
+
+def _package(value: object) -> str:
+    return (getattr(value, "__module__", None) or type(value).__module__).partition(".")[0]
+
+
+def _is_tool(function: Any) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    holder = getattr(function, "__self__", None)
+    if holder is not None and not isinstance(holder, ModuleType | type):
+        return not isinstance(holder, str | re.Pattern) and not is_model_code(function)
+    return _package(function) not in _PURE and isinstance(bindable("", function), Tool)
+
+
+def held_in(name: str, root: object) -> Iterator[tuple[str, object]]:
+    """The tools and tool objects, each with a path that is the same in every process. The root may be one of them."""
+    seen: set[int] = set()
+    pending = deque([(name, root, 0)])
+    while pending:
+        path, value, depth = pending.popleft()
+        if (role := role_of(value)) is Role.INERT or id(value) in seen:
+            continue
+        seen.add(id(value))
+        if role is Role.CALLABLE:
+            yield from [(path, value)] if _is_tool(value) else []
+            continue
+        if role is Role.OBJECT or (role is Role.RECORD and can_call_its_tools(value)):
+            yield path, value
+        if (depth := depth + (role is Role.OBJECT)) <= _DEEPEST_OBJECT:
+            pending += [(path + step, part, depth) for step, part in _parts(value, role)]
+
+
+def can_call_its_tools(record: object) -> bool:
+    has_methods = any(
+        (name[:1] != "_" or name in SPECIAL_METHODS)
+        and isinstance(member, FunctionType | property)
+        and not is_model_code(member)
+        for name, member in class_members(type(record)).items()
+    )
+    return has_methods and _may_hold_a_tool([record])
+
+
+def _parts(value: Any, role: Role) -> Iterator[tuple[str, object]]:
+    if role is not Role.CONTAINER:
+        held = public_attributes(value) if role is Role.OBJECT else attributes_of(value)
+        yield from ((f".{name}", part) for name, part in sorted(held.items()) if name[:2] != "__")
+    if not isinstance(value, _CONTAINERS):
+        return
+    items = _items(value)
+    if len(items) > _WORTH_A_SCAN and not _may_hold_a_tool(items):
+        return
+    if isinstance(value, set | frozenset):
+        yield from ((f"{{{getattr(item, '__name__', '...')}}}", item) for item in items)
+    else:
+        keys = list(dict.keys(value)) if isinstance(value, dict) else range(len(items))
+        for key, item in zip(keys, items, strict=False):
+            if role_of(item) is not Role.INERT:
+                yield f"[{without_addresses(repr(key))}]", item
+
+
+def _items(container: Any) -> list[Any]:
+    base: Any = next(base for base in _CONTAINERS if isinstance(container, base))
+    return list(dict.values(container) if base is dict else base.__iter__(container))
+
+
+def _may_hold_a_tool(level: list[Any]) -> bool:
+    """A level at a time, so that a large table is looked over at the speed of C."""
+    seen: set[int] = set()
+    while level:
+        kinds = list(map(type, level))
+        below: list[Any] = []
+        for kind in set(kinds):
+            if (role := role_of(level[kinds.index(kind)])) is Role.INERT:
+                continue
+            values = list(compress(level, map({kind}.__contains__, kinds)))
+            if role is Role.OBJECT or (role is Role.CALLABLE and any(map(_is_tool, values))):
+                return True
+            if role is not Role.CALLABLE:
+                below += _contents(kind, role, _unseen(values, seen))
+        level = below
+    return False
+
+
+def _unseen(values: list[Any], seen: set[int]) -> list[Any]:
+    ids = set(map(id, values))
+    if len(ids) < len(values) or not seen.isdisjoint(ids):
+        values = [value for key, value in dict(zip(map(id, values), values, strict=True)).items() if key not in seen]
+    seen |= ids
+    return values
+
+
+def _contents(kind: type, role: Role, values: list[Any]) -> Iterable[Any]:
+    if role is Role.RECORD:
+        read: Any = vars if values and hasattr(values[0], "__dict__") else attributes_of
+        return chain.from_iterable(map(dict.values, map(read, values)))
+    if issubclass(kind, dict):
+        return chain.from_iterable(map(dict.values, values))
+    return chain.from_iterable(values if kind in _CONTAINERS else map(_items, values))
