@@ -27,7 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 0 after a whole run, 1 after one that stopped early, and 2 if it could not start."""
     arguments = sys.argv[1:] if arguments is None else arguments
     options = _parser(arguments).parse_args(arguments)
-    setting = Setting(options.model, options.host, options.seed, not options.no_history, options.max_cost)
+    has_history, params = not options.no_history, dict(options.param)
+    setting = Setting(options.model, options.host, options.seed, has_history, options.max_cost, params)
     try:
         with redirect_stdout(sys.stderr):  # Some providers' clients print.
             report: Report = options.run(setting, options)
@@ -49,6 +50,7 @@ def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
         add("--seed", type=int, default=Setting.seed, metavar="N", help="default: %(default)s")
         add("--no-history", action="store_true", help="the paper's ablation: prompt and history are not variables")
         add("--max-cost", type=_dollars, default=Setting.max_cost, metavar="DOLLARS", help="default: 5; inf for no cap")
+        add("--param", type=_param, action="append", default=[], metavar="NAME=VALUE", help="for LiteLLM; repeatable")
         add("--plot", type=output_path, default=f"{name}.svg", metavar="PATH", help="default: %(default)s")
         add("--json", action="store_true", help="print one JSON object, and draw no plot")
         if name in arguments[:1]:
@@ -65,6 +67,17 @@ def _dollars(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"must be a number above 0, not {text!r}")
+
+
+def _param(text: str) -> tuple[str, object]:
+    """The value is JSON, or else text."""
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier() or name == "model":
+        raise argparse.ArgumentTypeError(f"must be NAME=VALUE, such as temperature=0, not {text!r}")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
 
 
 def _show(report: Report, setting: Setting, options: argparse.Namespace) -> None:

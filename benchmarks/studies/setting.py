@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -36,6 +37,8 @@ class Setting:
     seed: int = 0
     has_history: bool = True
     max_cost: float = 5.0
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """For LiteLLM."""
 
     @property
     def is_scripted(self) -> bool:
@@ -48,17 +51,16 @@ class Setting:
     def ablation(self) -> list[Hook]:
         return [] if self.has_history else [CodeActAblation()]
 
+    def load_model(self, name: str, policy: Policy, window: int | None = None) -> BaseLLM:
+        if name in ("scripted", "local") and self.params:
+            raise UsageError(f"--param is for a LiteLLM id, and the {name} model takes none.")
+        if name == "scripted":
+            return MockLLM(lambda messages: LLMResponse(policy(messages), cost_usd=0.0), max_input_tokens=window)
+        if name == "local":
+            from jaz_adapters.llm.local import LocalLLM
 
-def load_model(name: str, policy: Policy | None = None, window: int | None = None) -> BaseLLM:
-    if name == "scripted":
-        if policy is None:
-            raise UsageError("This study has no scripted model. Use --model local, or a LiteLLM id.")
-        return MockLLM(lambda messages: LLMResponse(policy(messages), cost_usd=0.0), max_input_tokens=window)
-    if name == "local":
-        from jaz_adapters.llm.local import LocalLLM
-
-        return LocalLLM(max_input_tokens=window)
-    return LiteLLM(name, max_input_tokens=window)
+            return LocalLLM(max_input_tokens=window)
+        return LiteLLM(name, **{"max_input_tokens": window, **self.params})
 
 
 @contextmanager

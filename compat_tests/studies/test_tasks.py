@@ -1,5 +1,6 @@
 """The tasks study, with scripted models."""
 
+import threading
 from collections import Counter
 from importlib.util import find_spec
 
@@ -102,3 +103,31 @@ def test_a_wrong_key_is_no_failure_of_a_task(provider, monkeypatch, capsys):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-wrong")
     assert main(["tasks", "--model", "openai/gpt-4o", "--json"]) == 2
     assert "Incorrect API key" in capsys.readouterr().err
+
+
+def test_parallel_tasks_overlap_and_are_reported_in_order(monkeypatch, capsys):
+    arguments = "tasks", "--harness", "jaz-adapters", "--tasks", 6
+    in_turn = study(capsys, *arguments)
+    together, reply = threading.Barrier(3, timeout=60), policy.reply
+    monkeypatch.setattr(policy, "reply", lambda messages: (together.wait(), reply(messages))[1])
+    assert study(capsys, *arguments, "--parallel", 3) == in_turn
+
+
+def test_a_halted_task_makes_no_further_call():
+    halt = threading.Event()
+    llm = MockLLM(lambda messages: halt.set() or "print(1)")
+    assert attempt("jaz-adapters", tasks("all")[0], llm, Setting(), halt).calls == 1
+
+
+def test_parameters_reach_the_provider(provider, capsys):
+    params = "--param", "temperature=0", "--param", 'stop=["</code>"]', "--param", "user=ada"
+    study(capsys, "tasks", "--harness", "jaz-adapters", "--tasks", 1, *params, model="openai/gpt-4o")
+    assert [provider.bodies[0][name] for name in ("temperature", "stop", "user")] == [0, ["</code>"], "ada"]
+
+
+def test_a_parameter_that_cannot_be_used_is_refused(capsys):
+    assert main(["tasks", "--model", "scripted", "--param", "temperature=0"]) == 2
+    assert "--param is for a LiteLLM id" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        main(["tasks", "--model", "openai/gpt-4o", "--param", "temperature"])
+    assert "NAME=VALUE" in capsys.readouterr().err

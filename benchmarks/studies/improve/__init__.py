@@ -15,7 +15,7 @@ from jaz_adapters.skills import load_skills, save_skills
 from ..hosts import Job
 from ..plot import Plot
 from ..report import Report, percent, spending, spending_note
-from ..setting import Setting, UsageError, load_model, output_path, progress, whole_number
+from ..setting import Setting, UsageError, output_path, progress, whole_number
 from . import chores, policy
 from .course import Course
 
@@ -66,9 +66,9 @@ def run(setting: Setting, options: argparse.Namespace) -> Report:
     skills: dict[str, Any] = load_skills(options.load) if options.load else {}
     returned = "(answer, __history__)" if setting.has_history else "your answer"
     instructions = skills.pop("instructions", f"{_INSTRUCTIONS} {returned}.")
-    llm = load_model(setting.model, policy.meta_agent)
+    llm = setting.load_model(setting.model, policy.meta_agent)
     is_shared = solver_model == setting.model and not setting.is_scripted
-    sub_llm = llm if is_shared else load_model(solver_model, policy.solver)
+    sub_llm = llm if is_shared else setting.load_model(solver_model, policy.solver)
     total, steps = options.batches * options.batch_size, _META_STEPS_PER_BATCH * (options.batches + 1)
     budget = setting.budget(calls=2 * (steps + _SOLVER_STEPS * total))
     with progress("improve", total) as advance:

@@ -14,7 +14,7 @@ from jaz_adapters.text import plural
 from ..hosts import Job
 from ..plot import Plot
 from ..report import Report, percent, share, spending, spending_note
-from ..setting import Setting, load_model, progress, whole_number
+from ..setting import Setting, progress, whole_number
 from . import locomo, policy, semester
 from .episode import Episode, Task
 
@@ -50,7 +50,7 @@ def run(setting: Setting, options: argparse.Namespace) -> Report:
         about = "The semester is generated here. It is not StuLife, and the scores do not compare with the paper's."
     gap = semester.far_gap(max(map(len, task_lists)))
     window = options.window or _window_for(gap)
-    llm = load_model(setting.model, policy.reply, window)
+    llm = setting.load_model(setting.model, policy.reply, window)
     total = sum(map(len, task_lists))
     budget, hand_overs = setting.budget(calls=2 * _steps(total)), _HandOvers()
     stopped = None

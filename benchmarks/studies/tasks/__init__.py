@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Mapping, Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import asdict
+from functools import partial
 from importlib.util import find_spec
 
 from jaz_adapters.repl.report import one_line
 
 from ..plot import Plot
 from ..report import Report, share
-from ..setting import NO_PRICE, Setting, UsageError, cap_reached, load_model, progress, whole_number
+from ..setting import NO_PRICE, Setting, UsageError, cap_reached, progress, whole_number
 from . import policy
-from .catalogue import tasks
+from .catalogue import Task, tasks
 from .harnesses import HARNESSES, MOST_STEPS, PEER_MODULES, Attempt, attempt
 
 
@@ -23,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", choices=("held-out", "development", "all"), default="held-out", help="default: %(default)s")
     add("--harness", choices=HARNESSES, action="append", help="repeat it for several; default: all that are installed")
     add("--tasks", type=whole_number(1), metavar="N", help="only N of them, spread over the kinds")
+    add("--parallel", type=whole_number(1), default=1, metavar="N", help="tasks at a time; default: %(default)s")
     add("--window", type=whole_number(1), metavar="TOKENS", help="default: the model's own")
 
 
@@ -34,25 +39,53 @@ def run(setting: Setting, options: argparse.Namespace) -> Report:
     every = tasks(options.split, setting.seed)
     count = min(options.tasks or len(every), len(every))
     chosen = [every[number * len(every) // count] for number in range(count)]
-    llm = load_model(setting.model, policy.reply, options.window)
+    llm = setting.load_model(setting.model, policy.reply, options.window)
     results: dict[str, list[Attempt]] = {name: [] for name in names}
-    stopped = None
+    stopped, halt = None, threading.Event()
+
+    def may_start() -> bool:
+        return not _over_the_cap(results, setting)
+
     with progress("tasks", len(names) * count) as advance:
         # One harness at a time, so that the model's cache of its prompt keeps serving.
-        for name, task in ((name, task) for name in names for task in chosen):
-            if stopped := _over_the_cap(results, setting):
-                break
+        for name in names:
             try:
-                results[name].append(attempt(name, task, llm, setting))
+                work = partial(attempt, name, llm=llm, setting=setting, halt=halt)
+                for done in _as_they_end(work, chosen, options.parallel, may_start):
+                    results[name].append(done)
+                    advance()
             except (Exception, KeyboardInterrupt) as error:
+                halt.set()
                 if not any(results.values()):
                     raise UsageError(f"The run could not start. {one_line(error)}") from error
                 stopped = one_line(error)
                 break
-            advance()
+    order = [task.text for task in chosen]
+    for attempts in results.values():
+        attempts.sort(key=lambda done: order.index(done.task))
+    if not stopped and any(len(attempts) < count for attempts in results.values()):
+        stopped = _over_the_cap(results, setting)
     notes = [f"{count} of the tasks ({options.split}), each in at most {MOST_STEPS} steps."]
     notes += [f"{name} is not installed, and was left out." for name in missing if not options.harness]
     return _report(results, notes, stopped)
+
+
+def _as_they_end(
+    work: Callable[[Task], Attempt], chosen: Sequence[Task], at_once: int, may_start: Callable[[], bool]
+) -> Iterator[Attempt]:
+    waiting, running = deque(chosen), set[Future[Attempt]]()
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        while True:
+            while waiting and len(running) < at_once and may_start():
+                running.add(pool.submit(work, waiting.popleft()))
+            if not running:
+                return
+            ended, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in sorted(ended, key=lambda future: future.exception() is not None):
+                yield future.result()
+    finally:
+        pool.shutdown(wait=False)
 
 
 def _over_the_cap(results: Mapping[str, Sequence[Attempt]], setting: Setting) -> str | None:

@@ -7,6 +7,7 @@ window, so they are set up to show the start of it instead.
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -43,8 +44,9 @@ class OutOfCallsError(Exception):
 class Meter(BaseLLM):
     """Counts one task's calls and tokens in the same way for every harness."""
 
-    def __init__(self, llm: BaseLLM) -> None:
+    def __init__(self, llm: BaseLLM, halt: threading.Event | None = None) -> None:
         self._llm = llm
+        self._halt = halt or threading.Event()
         self.max_input_tokens = llm.window
         self.responses: list[LLMResponse] = []
         self.tokens = 0
@@ -53,6 +55,8 @@ class Meter(BaseLLM):
         """An error of the model's provider, which says nothing about the harness."""
 
     def complete(self, messages: list[Message], stop: tuple[str, ...] = ()) -> LLMResponse:
+        if self._halt.is_set():
+            raise OutOfCallsError("The study was stopped.")
         if len(self.responses) >= MOST_CALLS:
             raise OutOfCallsError(f"More than {MOST_CALLS} model calls.")
         try:
@@ -172,8 +176,9 @@ class Attempt:
     """None if the model has no known price."""
 
 
-def attempt(harness: str, task: Task, llm: BaseLLM, setting: Setting) -> Attempt:
-    shop, meter = Shop(), Meter(llm)
+def attempt(harness: str, task: Task, llm: BaseLLM, setting: Setting, halt: threading.Event | None = None) -> Attempt:
+    """Once `halt` is set, no further model call starts."""
+    shop, meter = Shop(), Meter(llm, halt)
     own_copy = replace(task, inputs=copy.deepcopy(task.inputs))
     try:
         answer = HARNESSES[harness](own_copy, shop.tools() if task.has_tools else [], meter, setting)
