@@ -42,7 +42,7 @@ def unobserved_run(model: object, kind: type[Run]) -> Run | None:
         config.get("metadata"),
         model.metadata,
     )
-    if manager.handlers:
+    if _has_listeners(manager):
         return None
     return kind(
         run_id=uuid7(),
@@ -79,9 +79,14 @@ def unobserved_arguments(tool: Any, given: dict[str, Any]) -> dict[str, Any] | N
     if handles_errors or not _is_stock(tool, _TOOL_METHODS):
         return None
     config = var_child_runnable_config.get() or {}
-    if CallbackManager.configure(config.get("callbacks"), tool.callbacks, tool.verbose).handlers:
+    if _has_listeners(CallbackManager.configure(config.get("callbacks"), tool.callbacks, tool.verbose)):
         return None
     return dict(vars(tool.args_schema.model_validate(given)))
+
+
+def _has_listeners(manager: CallbackManager) -> bool:
+    """A handler that is only inheritable hears of the runs inside this one."""
+    return bool(manager.handlers or manager.inheritable_handlers)
 
 
 def _parameters(function: Callable[..., Any]) -> set[str]:
