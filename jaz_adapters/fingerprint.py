@@ -13,7 +13,9 @@ from __future__ import annotations
 import ast
 import dataclasses
 import inspect
+import math
 import re
+import struct
 from collections import OrderedDict, deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
@@ -63,6 +65,8 @@ class Fingerprinter:
         return {name: self.of(bindable(name, value)) for name, value in values.items()}
 
     def of(self, value: object) -> str:
+        if type(value) in _SCALARS:
+            return self._scalar(value).hex()
         # A stack of its own, because data may nest deeper than Python's calls can.
         stack: list[tuple[object, _Walk]] = []
         depths: dict[int, int] = {}
@@ -136,9 +140,12 @@ class Fingerprinter:
 
     def _flat(self, label: str, items: Sequence[object]) -> bytes | None:
         """The digest of scalars alone, at the speed of C. `ascii` does not depend on Python's version of Unicode."""
-        if _SCALARS.issuperset(map(type, items)):
-            with suppress(ValueError):  # An int too long to print.
-                return _digest(f"flat {label}", self._text(ascii(items)).encode())
+        if not _SCALARS.issuperset(kinds := set(map(type, items))):
+            return None
+        if len(items) >= _TABLE_ROWS and (packed := _packed(items, kinds)):
+            return _digest(f"packed {label}", packed)
+        with suppress(ValueError):  # An int too long to print.
+            return _digest(f"flat {label}", self._text(ascii(items)).encode())
         return None
 
     def _in_order(self, label: str, items: Sequence[object]) -> _Walk:
@@ -226,6 +233,14 @@ def _encoded(text: str) -> bytes:
 def _entry(entry: HistoryEntry) -> bytes:
     texts = (entry.prompt, entry.llm_response, without_addresses(str(entry.repl_output)))
     return _digest("HistoryEntry", *(_digest(str(text)) for text in texts))
+
+
+def _packed(numbers: Sequence[Any], kinds: set[type]) -> bytes | None:
+    """Not with a NaN among them, whose bits need not be the same twice."""
+    code = "q" if kinds == {int} else "d" if kinds == {float} and not any(map(math.isnan, numbers)) else None
+    with suppress(struct.error):
+        return code.encode() + struct.pack(f"<{len(numbers)}{code}", *numbers) if code else None
+    return None
 
 
 def _columns(rows: Sequence[Any]) -> dict[Any, list[Any]] | None:

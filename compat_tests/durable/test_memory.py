@@ -269,3 +269,21 @@ def test_mocks_and_proxies_can_be_tools_and_their_parts():
     cart._request = Unbound()
     run = Invoking(["cart.add(pay(1))", "approve()\nreturn cart.count()"], lambda: {"cart": cart, "pay": pay})
     assert (run.through_a_pause(), pay.call_count) == (1, 1)
+
+
+def test_a_large_argument_that_call_after_call_changes():
+    def mark(rows, number):
+        rows[number]["marked"] = rows[number - 1].get("note")
+        return rows[number]
+
+    code = """
+rows = [{'n': n} for n in range(600)]
+for n in (5, 300, 599):
+    rows[n - 1]['note'] = n
+    rows.insert(0, rows.pop(n - 1)) if n == 300 else None
+    assert mark(rows, n) is rows[n]
+"""
+    last = (
+        "approve()\nreturn [(row['n'], row['marked']) for row in rows if 'marked' in row], __history__[0].repl_output"
+    )
+    assert Invoking([code, last], lambda: {"mark": mark}).through_a_pause() == ([(5, 5), (300, None), (599, 599)], "")

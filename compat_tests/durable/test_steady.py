@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from jaz_adapters.exceptions import JournalError
+from jaz_adapters.repl.steady_code import may_need_steadying, steadied
 
 from .threads import Crash, Invoking, unjournalled
 
@@ -239,3 +240,16 @@ def test_a_parse_that_another_thread_disturbed_is_not_the_steps_error(monkeypatc
     monkeypatch.setattr(ast, "parse", disturbed)
     run.resume("yes")
     assert (run.result, errors) == (1, [])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(line for line in SETS.split("got = [")[0].splitlines() if line[:1].isalpha() and line[-1] != ":"),
+        *"(a, b) = s; [a] = s; a, = s; if s: a, b = s; a, d['k'] = f(s); a, d[f(1)] = s; x = F'{s}'".split("; "),
+        *"x = ('%s') % s; x = Order(); x = np.random.PCG64(); x = f('now'); x = hash(s); x = [*s]".split("; "),
+    ],
+)
+def test_the_look_at_the_text_misses_nothing_that_would_be_rewritten(line):
+    body = ast.parse(f"{line}\npass").body
+    assert may_need_steadying(line) or ast.dump(ast.Module(body, [])) == ast.dump(ast.Module(steadied(body), []))

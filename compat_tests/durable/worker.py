@@ -200,6 +200,8 @@ def work(address, log, threads, is_async=False, kill_at=None, kill_after=None):
 
 
 def serve():
+    import jaz_adapters.repl.journalled
+    import jaz_adapters.repl.watch  # noqa: F401
     import langgraph_ext.durable
     import langgraph_ext.host  # noqa: F401
 

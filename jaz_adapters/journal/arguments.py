@@ -47,7 +47,7 @@ class Arguments:
         """Before the call. Gives the tool objects among the arguments, whose changes are kept apart."""
         if SCALARS.issuperset(map(type, self._values)):
             return []
-        self._before = Snapshot(self._values, self._objects.by_id)
+        self._before = self._objects.snapshots.take(self._values)
         counted = {key: _Counted(iterator) for key, iterator in self._iterators().items()}
         self._counted = list(counted.values())
         if counted:
@@ -79,6 +79,8 @@ class Arguments:
         changes: dict[str, Any] = {"drawn": [items.drawn for items in self._counted]} if self._counted else {}
         if self._before and (patch := self._before.advance(self.refer)):
             changes["arguments"] = patch
+        if self._before:
+            self._objects.snapshots.put_back(self._before)
         return changes
 
     def redo(self, changes: dict[str, Any], call: str) -> None:

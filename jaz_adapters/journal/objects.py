@@ -19,7 +19,7 @@ from ..fingerprint import fingerprint
 from ..tools import tool_objects
 from .codec import CodecError, Tree, decode, encode_or_lose, is_lost
 from .patches import ConflictError, Patch, apply, follow, has_all
-from .snapshot import Snapshot
+from .snapshot import Snapshot, Snapshots
 
 _JOURNALS_REMEMBERED = 10_000
 _REWINDS_KEPT = 256
@@ -90,6 +90,7 @@ class Objects:
             self._count = max(self._count, change.number)
         self._by_name: dict[str, _Tracked] = {}
         self.by_id: dict[int, _Tracked] = {}
+        self.snapshots = Snapshots(self.by_id)
         self._rewound: list[tuple[_Tracked, Snapshot, int]] = []
         self._lock = threading.RLock()
 

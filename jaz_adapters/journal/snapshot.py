@@ -8,16 +8,17 @@ the like are not looked into: their state is outside the process, or means nothi
 from __future__ import annotations
 
 import operator
+import threading
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Container, Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from itertools import chain, filterfalse
 from typing import Any
 
 from .codec import Tree, encode_or_lose
 from .facets import FACETS, SCALARS, facets_of, has_only_a_dict
 from .patches import Patch, changes
 
-_BATCH = 256
+_BATCH, _SNAPSHOTS_KEPT = 256, 4
 _MAPPINGS, _COLLECTIONS = frozenset({dict, defaultdict, Counter}), frozenset({list, set, deque})
 
 _Step = tuple[str, Any]
@@ -64,6 +65,7 @@ class Snapshot:
 
     def __init__(self, root: object, apart: Container[int] = ()) -> None:
         self._root, self._apart = root, apart
+        self.key: tuple[int, ...] = ()
         self._start({})
 
     def _start(self, known: dict[int, _Part]) -> None:
@@ -85,10 +87,11 @@ class Snapshot:
                 if type(value) is not tuple:
                     self._singles.append(part)
                 for name, contents in held.items():
-                    pending += [(inner, part, (name, key)) for key, inner in _inner(contents)]
+                    if inside := _inner(contents):
+                        pending += [(inner, part, (name, key)) for key, inner in inside]
         if len(self._singles) > _BATCH:
             plain = list(filter(_is_plain, self._singles))
-            self._singles = [part for part in self._singles if not _is_plain(part)]
+            self._singles = list(filterfalse(_is_plain, self._singles))
             self._batches += [_Batch(plain[start : start + _BATCH]) for start in range(0, len(plain), _BATCH)]
 
     @property
@@ -138,7 +141,37 @@ class Snapshot:
                 FACETS[name].write(part.value, old)
 
 
+class Snapshots:
+    """Those of the last few large arguments. To bring one up to date is far quicker than to take it again."""
+
+    def __init__(self, apart: Collection[int]) -> None:
+        self._apart = apart
+        self._kept: dict[tuple[int, ...], Snapshot] = {}
+        self._lock = threading.Lock()
+
+    def take(self, values: list[Any]) -> Snapshot:
+        root = [None if type(value) in SCALARS else value for value in values]
+        key = (len(self._apart), *map(id, root))
+        with self._lock:
+            snapshot = self._kept.pop(key, None)
+        if snapshot is None:
+            snapshot = Snapshot(root, self._apart)
+        else:
+            snapshot.advance()
+        snapshot.key = key
+        return snapshot
+
+    def put_back(self, snapshot: Snapshot) -> None:
+        if snapshot._batches:
+            with self._lock:
+                self._kept[snapshot.key] = snapshot
+                if len(self._kept) > _SNAPSHOTS_KEPT:
+                    del self._kept[next(iter(self._kept))]
+
+
 def _read(value: object, *, is_root: bool) -> dict[str, Any]:
+    if type(value) is dict:
+        return {"items": value.copy()}
     for _ in range(3):
         try:
             return {name: FACETS[name].read(value) for name in facets_of(value, is_root=is_root)}

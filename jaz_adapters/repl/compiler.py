@@ -44,7 +44,7 @@ def compile_step(
     words = set(_WORD.findall(text))
     has_guarded_expression = _NEEDS_EXPRESSION_PASS.search(text) or not words.isdisjoint(tool_methods)
     is_rewritten = rewrite or has_guarded_expression or not words.isdisjoint(_REWRITTEN_KEYWORDS)
-    if not is_rewritten and _has_nothing_to_echo(text):
+    if not is_rewritten and has_nothing_to_echo(text):
         return compile(source, filename, "exec", dont_inherit=True)
     body = parse(source, filename).body
     if has_guarded_expression:
@@ -68,7 +68,7 @@ def compile_step(
     return code
 
 
-def _has_nothing_to_echo(text: str) -> bool:
+def has_nothing_to_echo(text: str) -> bool:
     """Whether the last statement is surely a print or no expression. In doubt, the syntax tree decides."""
     if ";" in text or '"""' in text or "'''" in text or "\\\n" in text or "\r" in text:
         return False

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..tools import Tool
 from .base import Continued, Outcome
-from .steady import VARIABLES
+from .compiler import has_nothing_to_echo
+from .steady import VARIABLES, shown
 from .steady_calls import BUILTINS
-from .steady_code import steadied
+from .steady_code import may_need_steadying, steadied
 from .step import Step
 from .variables import END, Variables
 from .watched_code import watched
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 class Journalling:
     def __init__(self, runtime: Runtime, namespace: dict[str, Any], builtins: dict[str, Any]) -> None:
         self._runtime, self._namespace, self._builtins = runtime, namespace, builtins
-        builtins |= BUILTINS
+        builtins |= {**BUILTINS, "print": _showing(builtins["print"])}
         self.variables = Variables(namespace)
         self.watch: Watch | None = None
 
@@ -48,6 +49,13 @@ class Journalling:
         return JournalledStep(door, self.variables, self.watch, self._runtime.finishers)
 
 
+def _showing(plain: Callable[..., None]) -> Callable[..., None]:
+    def print(*values: object, **options: Any) -> None:
+        plain(*map(shown, values), **options)
+
+    return print
+
+
 class JournalledStep:
     """The step's door. It checks the variables before each call, unless other threads may be changing them."""
 
@@ -59,6 +67,10 @@ class JournalledStep:
         self._calls = 0
         self._workers: set[Any] | None = None
         """None unless its code is running."""
+
+    def rewrites(self, source: str) -> bool:
+        is_watched = self._watch is not None and self._watch.objects
+        return is_watched or may_need_steadying(source) or not has_nothing_to_echo(source)
 
     def rewrite(self, body: list[ast.stmt]) -> list[ast.stmt]:
         body, watch = steadied(body), self._watch

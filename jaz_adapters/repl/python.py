@@ -146,7 +146,7 @@ class PythonSession(Session):
         filename = f"{STEP_FILE_PREFIX}{len(self._sources) + 1}>"
         self._sources[filename] = code
         self.namespace["__builtins__"] = self._builtins  # Without it, CPython would supply the real ones.
-        rewrite = journalled.rewrite if journalled else None
+        rewrite = journalled.rewrite if journalled and journalled.rewrites(code) else None
         try:
             compiled = compile_step(code, filename, runtime.tool_methods, runtime.finishers, rewrite)
             if journalled:

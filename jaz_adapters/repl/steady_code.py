@@ -6,6 +6,7 @@ Sets stay real sets. Only the places that would expose their order are touched, 
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar
@@ -20,11 +21,32 @@ WALKS_ARGUMENTS = frozenset(
 )
 _WALKS_EACH_PART = frozenset({"chain", "from_iterable", "product", "zip", "zip_longest"})
 _BREAKS_TIES_BY_ORDER = frozenset({"sorted", "min", "max"})
-_PRINTS_ARGUMENTS = frozenset({"print", "str", "repr", "ascii", "format"})
+_PRINTS_ARGUMENTS = frozenset({"str", "repr", "ascii", "format"})
 _READS_CLOCK_OR_CHANCE = frozenset({"now", "utcnow", "today", "sample", "mkdir", "makedirs"})
 _GIVES_NO_SET = frozenset("range len enumerate zip map filter str int float round split splitlines strip join".split())
 _LOAD = ast.Load()
 _LEAVES = frozenset({ast.Name, ast.Constant, str, int, bool, type(None)})
+
+
+_NAMES = (*WALKS_ARGUMENTS, *_WALKS_EACH_PART, *_BREAKS_TIES_BY_ORDER, *_PRINTS_ARGUMENTS, *_READS_CLOCK_OR_CHANCE)
+_WORDS = frozenset({*_NAMES, "for", "yield", "pop", "hash", "dump", "dumps"})
+_SHORT_STEP = 1_000
+_WORD = re.compile(r"\w+")
+_SIGNS = re.compile(
+    r"""\* | \+= | \\\n
+    | \b(?i:r?fr?)["'] | ["'][\s)]*%                    # formatting
+    | \b[A-Z]\w*\s*[.(]                                 # a class
+    | [\])]\s*=(?!=) | ,(?![^()]*\))[^\n]*=             # unpacking
+    """,
+    re.VERBOSE,
+)
+
+
+def may_need_steadying(source: str) -> bool:
+    """A look at the text, which spares the many steps that only call and print."""
+    if len(source) > _SHORT_STEP or not source.isascii():
+        return True
+    return not _WORDS.isdisjoint(_WORD.findall(source)) or bool(_SIGNS.search(source))
 
 
 def steadied(body: list[ast.stmt]) -> list[ast.stmt]:

@@ -23,6 +23,7 @@ END = -1
 
 _SHARE, _CREDIT = 0.02, 0.05
 _IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None)})
+_SHORT = 10_000
 _NOTHING = object()
 
 
@@ -92,19 +93,21 @@ class Variables:
             pair for pair in found.items() if unchecked.get(pair[0], _NOTHING) is not pair[1] and not callable(pair[1])
         ]
 
-    def _if_due(self, name: str, value: object, moment: int) -> str | None:
+    def _if_due(self, name: str, value: Any, moment: int) -> str | None:
         pace = self._paces.get(name) or self._paces.setdefault(name, _Pace())
         if value is pace.value:
             return None
-        now = monotonic()
-        pace.credit, pace.time = min(pace.credit + _SHARE * (now - pace.time), _CREDIT), now
-        if pace.credit <= 0:
-            return None
-        started, before = thread_time(), pace.digest
-        pace.digest = self._digest(value)
-        pace.credit -= thread_time() - started
-        is_small = type(value) in _IMMUTABLE and not (isinstance(value, str | bytes) and len(value) > 10_000)
-        pace.value = value if is_small else _NOTHING
+        before, kind = pace.digest, type(value)
+        if kind in _IMMUTABLE and (kind not in (str, bytes) or len(value) < _SHORT):
+            pace.value, pace.digest = value, self._digest(value)
+        else:
+            now, pace.value = monotonic(), _NOTHING
+            pace.credit, pace.time = min(pace.credit + _SHARE * (now - pace.time), _CREDIT), now
+            if pace.credit <= 0:
+                return None
+            started = thread_time()
+            pace.digest = self._digest(value)
+            pace.credit -= thread_time() - started
         return pace.digest if moment == END or pace.digest != before else None
 
     def _digest(self, value: object) -> str:

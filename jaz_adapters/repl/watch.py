@@ -34,13 +34,13 @@ class Watch:
         self.through_door: Callable[[Callable[[Any], Any]], Any] = runtime.through_door
         self.objects = self.functions = False
         self._functions: dict[int, tuple[object, object]] = {}
-        self._ids: set[int] = set()
         self._stand_ins: list[StandIn] = []
+        self._kinds: set[type] = set()
         self._inputs: dict[str, object] = {}
 
     @property
     def builtins(self) -> dict[str, object]:
-        offered = {"members": self.members, "callee": self.callee, "watched": self._ids, "id": id}
+        offered = {"members": self.members, "callee": self.callee, "watched": self._kinds}
         offered["callees"] = lambda values: map(self.callee, values)
         return {builtin_name(name): value for name, value in offered.items()}
 
@@ -64,8 +64,8 @@ class Watch:
             runtime.tool_methods |= caller._runtime.tool_methods
             self._functions = caller._functions | self._functions
             self.objects, self.functions = self.objects or caller.objects, self.functions or caller.functions
-        self._ids.update(runtime.tool_objects, self._functions)
         kinds: set[Any] = {type(holder) for _, holder in runtime.tool_objects.values()}
+        self._kinds |= kinds | (caller._kinds if caller else kinds)
         self.objects = self.objects or any(map(_needs_watching, kinds))
 
     def _bind_tool(self, name: str, bound: StandIn) -> None:
@@ -73,7 +73,7 @@ class Watch:
         if not SPECIAL_METHODS.isdisjoint(class_members(type(tool.face))):
             self._runtime.tool_objects[id(bound)] = name, tool.face
             self._stand_ins.append(bound)  # So that its id is not used again.
-            self._ids.add(id(bound))
+            self._kinds.add(type(bound))
         self.objects = self.objects or (is_repeatable(tool) and _may_give_an_object(tool.function))
 
     def _look_into(self, name: str, value: object) -> None:
@@ -86,12 +86,13 @@ class Watch:
             elif id(found) not in runtime.tool_objects:
                 runtime.tool_objects[id(found)] = path, found
                 self.objects = True
-            self._ids.add(id(found))
+            self._kinds.add(type(found))
 
     def members(self, value: object) -> object:
-        if known := self._runtime.tool_objects.get(id(value)):
-            return members_of(self, *known)
-        return self.callee(value)
+        if type(value) not in self._kinds:
+            return value
+        known = self._runtime.tool_objects.get(id(value))
+        return members_of(self, *known) if known else self.callee(value)
 
     def callee(self, value: object) -> object:
         known = self._functions.get(id(value))
@@ -99,7 +100,7 @@ class Watch:
 
     def adopt(self, path: str, value: object) -> object:
         """What the user's code gave, as model code gets it."""
-        if type(value) in _SCALARS or id(value) in self._ids:
+        if type(value) in _SCALARS or id(value) in self._runtime.tool_objects or id(value) in self._functions:
             return self.callee(value)
         if isinstance(tool := bindable(path, value), Tool):
             self._bind_tool(path, bound := cast(StandIn, self._runtime.adopt(path, tool)))
@@ -111,7 +112,7 @@ class Watch:
         return value if type(value) in PLAIN else self.adopt(path, value)
 
     def adopt_items(self, path: str, iterator: Any) -> Iterator[object]:
-        if isinstance(iterator, Walk) or id(iterator) in self._ids:
+        if isinstance(iterator, Walk) or id(iterator) in self._runtime.tool_objects:
             iterator = iter(partial(next, members_of(self, path, iterator)), object())
         return map(partial(self.adopt, f"{path}[...]"), iterator)
 

@@ -26,7 +26,7 @@ def _asked(function: str, node: ast.expr) -> ast.expr:
         return asked
     at = place_of(node)  # A variable can be read twice, which saves the call in a hot loop.
     known = ast.Name(builtin_name("watched"), ast.Load(), **at)
-    return ast.IfExp(ast.Compare(call_of("id", [node], node), [ast.In()], [known], **at), asked, node, **at)
+    return ast.IfExp(ast.Compare(call_of("type", [node], node), [ast.In()], [known], **at), asked, node, **at)
 
 
 def _passed(node: ast.expr) -> ast.expr:
