@@ -200,6 +200,13 @@ def test_a_reported_cost_comes_before_the_listed_price(provider, client):
     assert cost_of(CLIENTS[client](provider.url)) == 0.5
 
 
+@pytest.mark.parametrize("kind", [LiteLLM, LiteLLMModel])
+def test_litellm_keeps_its_own_reckoning_in_its_hidden_params(provider, kind):
+    provider.replies = [chat("return 1", model="mine")]
+    rates = {"input_cost_per_token": 0.001, "output_cost_per_token": 0.002}
+    assert cost_of(kind("openai/mine", api_base=provider.url, api_key="k", **rates)) == pytest.approx(1.2)
+
+
 @pytest.mark.parametrize("cost", [float("nan"), float("inf"), -1])
 @pytest.mark.parametrize("client", CLIENTS)
 def test_a_cost_that_is_no_amount_gives_way_to_the_listed_price(provider, client, cost):

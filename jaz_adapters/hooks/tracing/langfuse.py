@@ -59,7 +59,7 @@ class LangfuseDestination(Destination):
 
     def mark_generation(self, span: Span, model: str | None, response: LLMResponse | None) -> None:
         span.set_attribute(Attributes.OBSERVATION_TYPE, "generation")
-        if model := model or (response and response.model):
+        if model := model or (response.model if response else None):
             span.set_attribute(Attributes.OBSERVATION_MODEL, model)
         if response is None:
             return
