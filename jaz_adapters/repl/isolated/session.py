@@ -9,7 +9,6 @@ from math import inf
 from typing import TYPE_CHECKING, Any, cast
 
 from ...context import current
-from ...door import Door as HostDoor
 from ...exceptions import BoundaryError, InputError, StepKilledError, StepTimeoutError
 from ...history import History
 from ...tools import Tool
@@ -26,6 +25,7 @@ from .values import Tree, checked
 from .wire import Frame
 
 if TYPE_CHECKING:
+    from ...door import Door as HostDoor
     from .repl import WorkerREPL
 
 _ATOMS = (int, float, bool, type(None))
@@ -135,7 +135,7 @@ class WorkerSession(Session):
         if door.is_journalled and self.repl.launcher.reaches_outside:
             self._notify("watch_outside")
         encoder = service.way.encoder()
-        options = door.is_journalled, is_child, "on_return" in cast(HostDoor, door).hooks.listeners
+        options = door.is_journalled, is_child, "on_return" in cast("HostDoor", door).hooks.listeners
         body = encoder.body("execute", service.way.session, encoder.encode(code), *options)
         try:
             reply = service.request(body, Work(self.repl.exec_timeout or inf, self._troubles))
