@@ -1,7 +1,10 @@
 """Tools inside inputs, and uses of a tool object that are not written as calls. Models are scripted."""
 
 import operator
+import sys
 import threading
+import types
+from collections import ChainMap
 from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass
 
@@ -52,6 +55,12 @@ def account(act):
     return Account()
 
 
+def module(act):
+    made = types.ModuleType("billing")
+    made.pay = act
+    return made
+
+
 def langchain_tool(act):
     @tool
     def pay(amount: int) -> int:
@@ -71,6 +80,9 @@ def langchain_tool(act):
         ("got = sorted('ab', key=x[0])", lambda act: [act], ["a", "b"]),
         ("import functools\nf = functools.partial(*x)\ngot = f()", lambda act: [act, 1], 1),
         ("got = x[700]['do']()", lambda act: [{"do": act if n == 700 else n} for n in range(999)], 1),
+        ("got = x['a']()", lambda act: types.MappingProxyType({"a": act}), 1),
+        ("got = x['a']()", lambda act: ChainMap({"a": act}), 1),
+        ("got = x.pay()", module, 1),
         ("got = x.send()", Deps, 1),
         ("got = x.send_twice()", Deps, (1, 2)),
         ("got = x.hooks['a'][0]()", lambda act: Settings(hooks={"a": [act]}), 1),
@@ -81,6 +93,34 @@ def langchain_tool(act):
 )
 def test_a_tool_inside_an_input_is_called_once(code, given, result):
     assert once(code, lambda act: {"x": given(act)}) == result
+
+
+@pytest.mark.parametrize(
+    ("code", "given", "name"),
+    [
+        ("import operator\nlist(map(operator.call, x))", lambda act: [act], "x[0]"),
+        ("x().pop()", lambda act: type(account(act)), "x.pop"),
+    ],
+)
+def test_a_call_that_passed_the_journal_by_is_put_to_a_person(code, given, name):
+    counted = Counted()
+    run = Invoking([code, "return approve()"], lambda: {"x": given(counted.tool())})
+    run.start()
+    run.resume("yes")
+    assert (run.question["action"], len(counted.calls), sys.getprofile()) == (f"call {name}()", 1, None)
+    run.resume("retry")
+    assert (run.result, len(counted.calls)) == ("yes", 2)
+
+
+@pytest.mark.parametrize("outlives", [False, True])
+def test_held_objects_get_their_memory_back(outlives):
+    counters = [Countdown(), Countdown()]
+    steps = ["before = x[1].left\nnext(x[1])", "approve()\nreturn before, x[0].left, x[1].left"]
+    assert Invoking(steps, lambda: {"x": counters if outlives else [Countdown(), Countdown()]}).through_a_pause() == (
+        3,
+        3,
+        2,
+    )
 
 
 def test_a_function_that_a_child_wrote_calls_the_callers_tools_once():
@@ -176,6 +216,9 @@ class Rows:
 class Countdown:
     def __init__(self):
         self.left = 3
+
+    def is_over(self):
+        return not self.left
 
     def __iter__(self):
         return self

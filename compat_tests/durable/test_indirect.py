@@ -107,7 +107,7 @@ return 0 < deadline - time.monotonic() <= 600, drawn, str(pd.Timestamp.utcnow().
     run = Invoking([code], lambda: {"deadline": time.monotonic() + 600, "drive": drive}, repl=EVERYTHING)
     run.start()
     assert run.result == (True, [26, 86, 2], "UTC", 5)
-    with pytest.raises(JournalError, match="the call of drive in step 1 sent to a generator"):
+    with pytest.raises(JournalError, match="the call of drive in step 0 sent to a generator"):
         resumed("def echo():\n    yield (yield)\ndrive(echo())", "1", lambda: {"drive": drive})
 
 
@@ -160,13 +160,13 @@ keep(repr(made))
 @pytest.mark.parametrize(
     ("steps", "step"),
     [
-        (["v = Order()", "approve()"], 1),
-        (["v = []", "v.append(Order())", "approve()"], 2),
-        (["v = [{'n': n} for n in range(5000)]", "v[2500]['n'] = Order().number", "print(len(v))", "approve()"], 2),
-        (["import numpy\nv = numpy.zeros(500_000)", "v[250_000] = Order().number + 1", "approve()"], 2),
-        (["v = []\ndef add(): v.append(Order())", "add()", "approve()"], 2),
-        (["v = Order().number\napprove()\nreturn v"], 1),
-        (["given.append(Order())", "approve()"], 1),
+        (["v = Order()", "approve()"], 0),
+        (["v = []", "v.append(Order())", "approve()"], 1),
+        (["v = [{'n': n} for n in range(5000)]", "v[2500]['n'] = Order().number", "print(len(v))", "approve()"], 1),
+        (["import numpy\nv = numpy.zeros(500_000)", "v[250_000] = Order().number + 1", "approve()"], 1),
+        (["v = []\ndef add(): v.append(Order())", "add()", "approve()"], 1),
+        (["v = Order().number\napprove()\nreturn v"], 0),
+        (["given.append(Order())", "approve()"], 0),
     ],
     ids=["assigned", "in place", "in the middle", "array", "by a function", "in the paused step", "input"],
 )
@@ -186,6 +186,11 @@ def test_a_variable_that_is_costly_to_digest_waits_its_turn(monkeypatch):
     )
     run.start()
     assert digested == [0, 50, 100]
+
+
+def test_an_array_that_is_filled_call_by_call_is_no_divergence():
+    code = "import numpy as np\nnp.random.rand(50)\nv = np.empty(50)\nfor n in range(3): v[n] = seed()"
+    assert resumed(code, "v.sum()", lambda: {"seed": lambda: 1}) == 3
 
 
 def test_what_a_step_left_when_its_time_ran_out_is_no_divergence():

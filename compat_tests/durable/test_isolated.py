@@ -7,11 +7,22 @@ import pytest
 from jaz_adapters.repl import IsolatedREPL
 
 from ..langgraph.graphs import both_ways
+from .test_held import remote
 from .threads import Counted, Invoking
+
+pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+
+
+def test_held_tools_and_special_methods_are_called_once():
+    counted = Counted()
+    code = "with x: got = len(x), 1 in x, x['k'], [item for item in x], held['f']('held')"
+    inputs = {"x": remote(counted.tool(lambda what: len(counted.calls))), "held": {"f": counted.tool()}}
+    run = Invoking([code, "approve()\nreturn got"], lambda: inputs, repl=IsolatedREPL())
+    assert run.through_a_pause() == (2, True, 4, [5, 6], "held")
+    assert counted.calls == ["enter", "len", "in", "k", "first", "second", "held", "exit"]
 
 
 @both_ways
-@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 def test_an_isolated_run_resumes(is_async):
     counted = Counted()
     script = {

@@ -110,7 +110,7 @@ def test_an_object_that_loads_its_own_state_is_left_as_it_is():
 
 def test_an_object_in_some_other_state_stops_the_resume():
     carts = iter([Cart(), Cart().add("x").add("y")])
-    with pytest.raises(JournalError, match=r"the call of cart\.add in step 1 made to a Cart in memory cannot be made"):
+    with pytest.raises(JournalError, match=r"the call of cart\.add in step 0 made to a Cart in memory cannot be made"):
         Invoking(["cart.add('a')", "approve()"], lambda: {"cart": next(carts)}).through_a_pause()
 
 
@@ -143,7 +143,7 @@ def test_a_change_that_cannot_be_stored_stops_the_resume_until_it_is_excused(mon
     def paused():
         run = Invoking(["db.connect()", "approve()\nreturn db.is_connected()"], lambda: {"db": Database()})
         run.start()
-        with pytest.raises(JournalError, match=r"db\.connect in step 1 .* a Connection is not plain data"):
+        with pytest.raises(JournalError, match=r"db\.connect in step 0 .* a Connection is not plain data"):
             run.resume("yes")
         return run
 
@@ -216,7 +216,7 @@ last(rows)['n'] = 9
 
 def test_a_change_to_an_argument_that_cannot_be_stored_stops_the_resume():
     run = Invoking(["box = []\nfill(box)", "approve()"], lambda: {"fill": lambda box: box.append(threading.Lock())})
-    with pytest.raises(JournalError, match="the call of fill in step 1 made to its arguments"):
+    with pytest.raises(JournalError, match="the call of fill in step 0 made to its arguments"):
         run.through_a_pause()
 
 

@@ -170,7 +170,7 @@ def test_a_result_that_cannot_be_stored_stops_only_a_resume():
     live = Invoking(["return connect().acquire()"], inputs)
     live.start()
     assert live.result is True
-    with pytest.raises(JournalError, match="result of the call of connect in step 1 could not be stored"):
+    with pytest.raises(JournalError, match="result of the call of connect in step 0 could not be stored"):
         Invoking(["lock = connect()", "approve()"], inputs).through_a_pause()
     again = Invoking(
         ["lock = connect()", "approve()\nreturn lock.acquire()"], lambda: {"connect": repeatable(inputs()["connect"])}
@@ -186,7 +186,7 @@ def test_a_result_that_cannot_be_stored_stops_only_a_resume():
 def test_changed_inputs_stop_the_resume(later):
     attempts = iter([{}, later])
     run = Invoking(["approve()"], lambda: {"rows": [1, 2], "pay": lambda amount: 1, **next(attempts)})
-    with pytest.raises(DivergenceError, match=rf"step 1 has other inputs than before \({next(iter(later))}\)"):
+    with pytest.raises(DivergenceError, match=rf"step 0 has other inputs than before \({next(iter(later))}\)"):
         run.through_a_pause()
 
 
@@ -204,16 +204,16 @@ class Attempt:
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("print(n)", "step 2 printed, returned or called something other"),
-        ("pay(n)", "step 2 called pay with other arguments"),
-        ("(pay if n == 1 else refund)(5)", "step 2 called refund where it had called pay"),
-        ("if n == 2: pay(5)", "step 2 called pay where it did not before"),
-        ("if n == 1: pay(5)", "step 2 printed, returned or called something other"),
-        ("invoke(task='child', n=n)", r"step 1 of an invoke made in step 2 has other inputs than before \(n\)"),
+        ("print(n)", "step 1 printed, returned or called something other"),
+        ("pay(n)", "step 1 called pay with other arguments"),
+        ("(pay if n == 1 else refund)(5)", "step 1 called refund where it had called pay"),
+        ("if n == 2: pay(5)", "step 1 called pay where it did not before"),
+        ("if n == 1: pay(5)", "step 1 printed, returned or called something other"),
+        ("invoke(task='child', n=n)", r"step 0 of an invoke made in step 1 has other inputs than before \(n\)"),
         ("if n == 1: pay(5)\ninvoke(task='child')\napprove()", "took the place of another call"),
-        ("if n == 1: invoke(task='child')\npay(5)\napprove()", "step 2 called pay where it did not before"),
-        ("if n == 1:\n    pay(5)\n    approve()", "step 2 ended without a call that it made before"),
-        ("import time\nif n == 2: time.time()", "step 2 read the clock where it did not before"),
+        ("if n == 1: invoke(task='child')\npay(5)\napprove()", "step 1 called pay where it did not before"),
+        ("if n == 1:\n    pay(5)\n    approve()", "step 1 ended without a call that it made before"),
+        ("import time\nif n == 2: time.time()", "step 1 read the clock where it did not before"),
     ],
 )
 def test_a_divergence_stops_the_resume_and_names_the_step(code, message):

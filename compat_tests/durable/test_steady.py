@@ -158,9 +158,9 @@ def test_a_step_that_would_write_a_file_again_is_put_to_a_person(tmp_path):
     run = Invoking(script, lambda: {"log": log})
     run.start()
     run.resume("yes")
-    assert (run.question["type"], run.question["step"]) == ("jaz.repeated_step", "step 2")
+    assert (run.question["type"], run.question["step"]) == ("jaz.repeated_step", "step 1")
     assert run.question["action"] == f"write to {log}"
-    with pytest.raises(JournalError, match="step 2 would write to"):
+    with pytest.raises(JournalError, match="step 1 would write to"):
         run.resume("fail")
     assert log.read_text() == "x"
     run.resume("retry")
@@ -174,7 +174,7 @@ def test_a_step_cannot_swallow_that_pause_or_reach_the_network(server):
     run = Invoking([code, "approve()"], repl=EVERYTHING)
     run.start()
     run.resume("yes")
-    assert (run.question["step"], run.question["action"]) == ("step 1", "use the network")
+    assert (run.question["step"], run.question["action"]) == ("step 0", "use the network")
 
 
 def test_reading_importing_and_writing_for_the_first_time_need_no_leave(tmp_path, monkeypatch):

@@ -12,17 +12,19 @@ import weakref
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import islice
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from ..fingerprint import fingerprint
+from ..repl.held import held_in
 from ..tools import tool_objects
 from .codec import CodecError, Tree, decode, encode_or_lose, is_lost
 from .patches import ConflictError, Patch, apply, follow, has_all
 from .snapshot import Snapshot, Snapshots
 
 _JOURNALS_REMEMBERED = 10_000
-_REWINDS_KEPT = 256
+_REWINDS_KEPT, _MOST_HELD = 256, 100
 
 
 class Change(NamedTuple):
@@ -263,13 +265,16 @@ class Bound:
         for name, value in variables.items():
             holder = holder_of(value) if callable(value) else None
             found |= tool_objects(name, value) if holder is None else {name: holder}
+        held = _held_objects(variables, found) if self._is_root else {}
+        found |= held
         bound = {path: self._objects.bind(self._key + prefix + path, holder) for path, holder in found.items()}
         if self._is_root:
             for path, tracked in bound.items():
                 self._objects.rewind(self._key + path, tracked)
                 self._firsts[path] = tracked, Snapshot(tracked.holder, self._objects.by_id), tracked.reached
                 # Any use of the object but a call of it or of one of its methods.
-                self._unread[path] = re.compile(rf"\b{re.escape(path.rpartition('.')[2])}\b(?!(?:\.\w+)?\()")
+                if path not in held:
+                    self._unread[path] = re.compile(rf"\b{re.escape(path.rpartition('.')[2])}\b(?!(?:\.\w+)?\()")
             self._is_root = False
 
     def note(self, code: str) -> None:
@@ -280,6 +285,12 @@ class Bound:
         for path, (tracked, first, reached) in self._firsts.items():
             if path not in self._unread or tracked.has_lent_a_part:
                 self._objects.keep_for_rewind(self._key + path, tracked, first, reached)
+
+
+def _held_objects(variables: Mapping[str, Any], known: Mapping[str, object]) -> dict[str, object]:
+    """The first few inside containers, so that they can be rewound. Any other is bound when it is first called."""
+    found = (pair for name, value in variables.items() if name not in known for pair in held_in(name, value))
+    return {path: value for path, value in islice(found, _MOST_HELD) if not callable(value) and "{" not in path}
 
 
 def _cannot_restore(change: Change, holder: object, error: Exception) -> CodecError:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
+from ..context import current
 from ..exceptions import JazException, JournalError, StepTimeoutError
 from ..fatal import is_fatal
 from ..fingerprint import without_addresses
@@ -29,11 +30,13 @@ from ..hooks.events import (
 from ..llm import LLMResponse
 from ..repl.base import Returned, TailCall
 from ..repl.steady import VARIABLES
+from ..repl.steady_calls import comes_out_differently
 from ..run import Run
 from ..text import cut_middle
 from ..tools import Tool
 from .calls import Runner, ToolCall
 from .codec import decode, encode
+from .marks import Reading
 from .objects import Bound
 from .questions import RETRY, ask_about_step
 from .readings import Readings
@@ -72,7 +75,7 @@ class Recorder(Hook):
     @property
     def where(self) -> str:
         above = self._above
-        return f"step {max(self._step, 0) + 1}" + (f" of an invoke made in {above.where}" if above else "")
+        return f"step {max(self._step, 0)}" + (f" of an invoke made in {above.where}" if above else "")
 
     @property
     def owns_its_inputs(self) -> bool:
@@ -265,6 +268,14 @@ class Recorder(Hook):
             if error is self.journal.stopped:  # It may be the checkpointer's own, which model code must not catch.
                 self.run.halt(error)
             raise
+
+    def converted(self, annotation: object, given: object, value: object) -> Any:
+        """A result that was made into this type. On a resume, it has the defaults that it got the first time."""
+        if value is given or not comes_out_differently(annotation):
+            return value
+        # The closure holds the type, where the journal looks for a result's class.
+        tool = Reading("ReturnType", lambda given: (annotation, value)[1])
+        return self.call_tool(current(), tool, (given,), {}, lambda tool, args, kwargs: tool.function(*args))
 
     def unexpected(self, what: str) -> BaseException:
         """A finished step is doing something new. If its time ran out before it got here, it runs out again."""

@@ -34,7 +34,7 @@ class Entering(Tool):
     key = ""
 
 
-def operate(door: Door, path: str, holder: Any, name: str, args: tuple[Any, ...]) -> Any:
+def operate(door: Door, path: str, holder: Any, name: str, *args: Any) -> Any:
     """What the holder's special method of this name gives."""
     method = getattr(holder, name)
     if isinstance(holder, Walk):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections import deque
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
 from functools import partial
 from itertools import chain, compress
-from types import FunctionType, ModuleType
+from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -25,7 +25,7 @@ _PURE = frozenset(
     "builtins collections datetime decimal fractions functools ipaddress itertools json math numpy operator _operator "
     "pandas pydantic pydantic_core re statistics string textwrap typing unicodedata jaz_adapters".split()
 )
-_CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+_CONTAINERS = (dict, list, tuple, set, frozenset, deque, MappingProxyType)
 _DEEPEST_OBJECT, _WORTH_A_SCAN = 3, 50
 
 
@@ -35,6 +35,7 @@ class Role(Enum):
     RECORD = auto()
     OBJECT = auto()
     CALLABLE = auto()
+    MODULE = auto()
 
 
 _roles: WeakKeyDictionary[type, Role] = WeakKeyDictionary()
@@ -48,8 +49,12 @@ def role_of(value: object) -> Role:
 
 def _role_of_its_class(value: object) -> Role:
     kind = type(value)
-    if isinstance(value, type | ModuleType | Enum | BaseException | StandIn):
+    if isinstance(value, type | Enum | BaseException | StandIn):
         return Role.INERT
+    if isinstance(value, ModuleType):
+        return Role.MODULE
+    if kind in (ChainMap, UserDict, UserList):
+        return Role.RECORD
     if any(map(is_model_code, vars(kind).values())):
         return Role.CONTAINER if isinstance(value, _CONTAINERS) else Role.RECORD
     if callable(value) or isinstance(bindable("", value), Tool):
@@ -84,6 +89,15 @@ def _is_tool(function: Any) -> bool:
     return _package(function) not in _PURE and isinstance(bindable("", function), Tool)
 
 
+def methods_of_class(kind: type) -> dict[str, FunctionType]:
+    """Of a class whose instances would be tool objects. Model code may call them on the class, or on one it made."""
+    is_record = dataclasses.is_dataclass(kind) or hasattr(kind, "model_fields") or hasattr(kind, "__array__")
+    if is_record or issubclass(kind, Enum | BaseException | Collection) or _package(kind) in _PURE:
+        return {}
+    members = {name: getattr(member, "__func__", member) for name, member in class_members(kind).items()}
+    return {name: member for name, member in members.items() if name[:1] != "_" and type(member) is FunctionType}
+
+
 def held_in(name: str, root: object) -> Iterator[tuple[str, object]]:
     """The tools and tool objects, each with a path that is the same in every process. The root may be one of them."""
     seen: set[int] = set()
@@ -113,7 +127,11 @@ def can_call_its_tools(record: object) -> bool:
 
 
 def _parts(value: Any, role: Role) -> Iterator[tuple[str, object]]:
-    if role is not Role.CONTAINER:
+    if role is Role.MODULE:
+        if value.__name__.partition(".")[0] not in _PURE and not _is_a_view(value):
+            members = sorted(public_attributes(value).items())
+            yield from ((f".{name}", part) for name, part in members if type(part) is FunctionType)
+    elif role is not Role.CONTAINER:
         held = public_attributes(value) if role is Role.OBJECT else attributes_of(value)
         yield from ((f".{name}", part) for name, part in sorted(held.items()) if name[:2] != "__")
     if not isinstance(value, _CONTAINERS):
@@ -124,15 +142,22 @@ def _parts(value: Any, role: Role) -> Iterator[tuple[str, object]]:
     if isinstance(value, set | frozenset):
         yield from ((f"{{{getattr(item, '__name__', '...')}}}", item) for item in items)
     else:
-        keys = list(dict.keys(value)) if isinstance(value, dict) else range(len(items))
+        keys = list(value.keys()) if isinstance(value, dict | MappingProxyType) else range(len(items))
         for key, item in zip(keys, items, strict=False):
             if role_of(item) is not Role.INERT:
                 yield f"[{without_addresses(repr(key))}]", item
+            if callable(key):
+                yield f"{{{getattr(key, '__name__', '...')}}}", key
+
+
+def _is_a_view(module: ModuleType) -> bool:
+    """What model code imported is its own code, and a view holds only what has been asked of it so far."""
+    return _package(vars(module).get("__getattr__")) == "jaz_adapters"
 
 
 def _items(container: Any) -> list[Any]:
     base: Any = next(base for base in _CONTAINERS if isinstance(container, base))
-    return list(dict.values(container) if base is dict else base.__iter__(container))
+    return list(base.values(container) if base in (dict, MappingProxyType) else base.__iter__(container))
 
 
 def _may_hold_a_tool(level: list[Any]) -> bool:
@@ -145,7 +170,7 @@ def _may_hold_a_tool(level: list[Any]) -> bool:
             if (role := role_of(level[kinds.index(kind)])) is Role.INERT:
                 continue
             values = list(compress(level, map({kind}.__contains__, kinds)))
-            if role is Role.OBJECT or (role is Role.CALLABLE and any(map(_is_tool, values))):
+            if role in (Role.OBJECT, Role.MODULE) or (role is Role.CALLABLE and any(map(_is_tool, values))):
                 return True
             if role is not Role.CALLABLE:
                 below += _contents(kind, role, _unseen(values, seen))
@@ -167,4 +192,4 @@ def _contents(kind: type, role: Role, values: list[Any]) -> Iterable[Any]:
         return chain.from_iterable(map(dict.values, map(read, values)))
     if issubclass(kind, dict):
         return chain.from_iterable(map(dict.values, values))
-    return chain.from_iterable(values if kind in _CONTAINERS else map(_items, values))
+    return chain.from_iterable(values if kind in (list, tuple) else map(_items, values))

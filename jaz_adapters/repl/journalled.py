@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from types import CodeType
@@ -65,6 +66,7 @@ class JournalledStep:
         self._door, self._variables, self._watch, self._finishers = door, variables, watch, finishers
         self._thread: int | None = threading.get_ident()
         self._calls = 0
+        self._guard: Callable[..., None] | None = None
         self._workers: set[Any] | None = None
         """None unless its code is running."""
 
@@ -77,8 +79,18 @@ class JournalledStep:
         return watched(body, watch.functions, self._finishers) if watch and watch.objects else body
 
     def begin(self, code: CodeType, step: Step) -> None:
-        self._variables.begin(code, self._door.observe(VARIABLES, ""))
+        self._variables.begin(code, plan := self._door.observe(VARIABLES, ""))
+        self._guard = self._watch.guard_a_rerun() if plan and self._watch else None
+        self._stand_guard(True)
         self._workers = step.workers
+
+    def close(self) -> None:
+        self._stand_guard(False)
+        self._guard = None
+
+    def _stand_guard(self, is_on: bool) -> None:
+        if self._guard:
+            sys.setprofile(self._guard if is_on else None)
 
     def end(self, outcome: Outcome, step: Step) -> None:
         if self._workers is None:  # It did not compile.
@@ -116,6 +128,7 @@ class JournalledStep:
         if (thread := threading.get_ident()) != self._thread:
             return call(*arguments)
         self._thread = None  # What a tool calls back is not run again, so it has no moments.
+        self._stand_guard(False)
         try:
             if is_a_moment and self._workers is not None and not self._workers:
                 self._calls += 1
@@ -123,3 +136,4 @@ class JournalledStep:
             return call(*arguments)
         finally:
             self._thread = thread
+            self._stand_guard(True)

@@ -86,7 +86,7 @@ def _direct(name: str) -> Callable[..., Any]:
 def _forwarding(name: str) -> Callable[..., Any]:
     def method(self: Members, *args: object) -> Any:
         watch, path, holder = _place(self)
-        result = watch.through_door(lambda door: operate(door, path, holder, name, tuple(map(original, args))))
+        result = watch.through_door(lambda door: operate(door, path, holder, name, *map(original, args)))
         if name in ("__iter__", "__reversed__"):
             return watch.adopt_items(path, result)
         return watch.adopt(f"{path}[...]", result)

@@ -126,6 +126,8 @@ class PythonSession(Session):
             outcome, report = self._failure(stop, step)
         finally:
             runtime.running, self._arithmetic = None, step.arithmetic
+            if journalled:
+                journalled.close()
             if step.workers:
                 self._steps_with_workers.append(step)
         output = runtime.output.take()

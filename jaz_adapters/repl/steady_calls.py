@@ -40,7 +40,12 @@ def of_now(callee: Any) -> Any:
 def _way_to_make(kind: type) -> Callable[[Any, Any], Any] | None:
     if kind.__module__.startswith("numpy.random"):
         return None if kind.__name__ == "Generator" else _seeded
-    return _recorded if any(_reads_a_source(code, _DEEPEST_CALL) for code in _run_to_make(kind, set())) else None
+    return _recorded if comes_out_differently(kind) else None
+
+
+def comes_out_differently(annotation: object) -> bool:
+    """Whether making a value of this type may read the clock or draw by chance."""
+    return any(_reads_a_source(code, _DEEPEST_CALL) for code in _run_to_make(annotation, set()))
 
 
 def _seeded(make: Any, kind: type) -> Callable[..., Any]:

@@ -101,6 +101,7 @@ def _numpy_random(module: Any) -> Substitutes:
 
 
 STEADY_MAKERS: dict[str, Callable[[Any], Substitutes]] = {
+    "numpy": lambda module: {"empty": module.zeros, "empty_like": module.zeros_like},
     "numpy.random": _numpy_random,
     "os": lambda module: {"urandom": random_bytes},
     "secrets": _secrets,

@@ -7,17 +7,19 @@ wherever it is about to call, walk or look into a value.
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache, partial
-from types import MemberDescriptorType
+from types import CodeType, FrameType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, cast
 
 from ..journal.marks import is_marked, is_repeatable
 from ..journal.uses import Walk
 from ..tools import PLAIN, StandIn, Tool, bindable, class_members, is_model_code
-from .held import SPECIAL_METHODS, Role, held_in, role_of
+from .held import SPECIAL_METHODS, Role, held_in, methods_of_class, role_of
 from .members import members_of
 from .steady import builtin_name
+from .step import ACTIVE
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -36,6 +38,7 @@ class Watch:
         self._functions: dict[int, tuple[object, object]] = {}
         self._stand_ins: list[StandIn] = []
         self._kinds: set[type] = set()
+        self._guarded: dict[CodeType, str] = {}
         self._inputs: dict[str, object] = {}
 
     @property
@@ -56,6 +59,9 @@ class Watch:
         for name, value in inputs.items():
             if isinstance(value, StandIn):
                 self._bind_tool(name, value)
+            elif isinstance(value, type) and not is_marked(value):
+                for method, function in methods_of_class(value).items():
+                    self._guard(f"{name}.{method}", function)
             elif type(value) not in _SCALARS and id(value) not in looked_into:
                 self._look_into(name, value)
         self._inputs |= inputs
@@ -63,6 +69,7 @@ class Watch:
             runtime.tool_objects = caller._runtime.tool_objects | runtime.tool_objects
             runtime.tool_methods |= caller._runtime.tool_methods
             self._functions = caller._functions | self._functions
+            self._guarded = caller._guarded | self._guarded
             self.objects, self.functions = self.objects or caller.objects, self.functions or caller.functions
         kinds: set[Any] = {type(holder) for _, holder in runtime.tool_objects.values()}
         self._kinds |= kinds | (caller._kinds if caller else kinds)
@@ -82,11 +89,27 @@ class Watch:
             if role_of(found) is Role.CALLABLE:
                 if id(found) not in self._functions:
                     self._functions[id(found)] = found, runtime.adopt(path, bindable(path, found))
+                    self._guard(path, found)
                 self.objects = self.functions = True
             elif id(found) not in runtime.tool_objects:
                 runtime.tool_objects[id(found)] = path, found
                 self.objects = True
             self._kinds.add(type(found))
+
+    def _guard(self, path: str, function: Any) -> None:
+        code = getattr(function, "__code__", None)
+        if isinstance(code, CodeType) and not is_marked(function) and not is_model_code(function):
+            self._guarded.setdefault(code, path)
+
+    def guard_a_rerun(self) -> Callable[[FrameType, str, Any], None] | None:
+        """A profile function. A library may call a tool that it was handed inside a container, and that must ask."""
+
+        def notice(frame: FrameType, event: str, argument: object) -> None:
+            if event == "call" and frame.f_code in guarded and (step := ACTIVE.get()):
+                step.outside(step.door.confirm_repeat, f"call {guarded[frame.f_code]}()")
+
+        guarded = self._guarded
+        return notice if guarded and sys.getprofile() is None else None
 
     def members(self, value: object) -> object:
         if type(value) not in self._kinds:

@@ -168,5 +168,5 @@ class HostEncoder(Encoder):
 
 def _is_lazy(value: object) -> bool:
     """A generator, a `map` or the like. An open file is an iterator too, but no built-in one."""
-    is_built_in = type(value).__module__ in ("builtins", "itertools")
+    is_built_in = type(value).__module__ in ("builtins", "itertools", "jaz_adapters.journal.uses")
     return is_built_in and isinstance(value, Iterator)

@@ -93,6 +93,9 @@ class Loans:
     def value(self, number: int) -> Any:
         return self._loan(number).value
 
+    def name(self, number: int) -> str:
+        return self._loan(number).name
+
     def offered(self, number: int, name: str) -> Any:
         loan = self._loan(number)
         if name not in loan.offered:

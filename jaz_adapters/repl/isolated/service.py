@@ -9,9 +9,10 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from ...config import config_with
 from ...context import CURRENT, Context, current
@@ -266,7 +267,12 @@ class Service:
     def serve_operator(self, door: Door, twins: Twins, number: int, name: Any, args: Any) -> Any:
         if not checked(name, str).startswith("__"):
             raise BoundaryError("A method is called as a tool.")
-        operator = self.way.connection.loans.offered(number, name)
+        loans = self.way.connection.loans
+        operator = loans.offered(number, name)
+        if door.is_journalled:
+            from ...journal.uses import operate
+
+            operator = partial(operate, cast(Any, door), loans.name(number), operator.__self__, name)
         if name != "__exit__":
             result = operator(*checked(args, list))
             self._entered += [number] if name == "__enter__" else []
