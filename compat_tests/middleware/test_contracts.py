@@ -1,13 +1,17 @@
 """What the middleware assumes of LangChain, LangGraph and Deep Agents beyond their public API."""
 
 import inspect
+import threading
 
 from deepagents import create_deep_agent
 from deepagents.middleware import FilesystemMiddleware
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, ToolRuntime
+from langgraph.store.memory import InMemoryStore
 
 from langgraph_ext import JazMiddleware
 from langgraph_ext.middleware import deep_agents, private
@@ -67,3 +71,21 @@ def test_the_python_tool_is_given_its_runtime_although_its_schema_has_none():
     agent = create_agent(Model(obedient), middleware=[JazMiddleware()])
     assert list(agent.nodes["tools"].bound.tools_by_name["python"].args_schema.model_fields) == ["code"]
     assert outputs(agent.invoke({"messages": "run:len(messages)"})) == ["2"]
+
+
+def test_a_one_call_node_gives_a_tool_what_a_tool_node_does_but_on_the_callers_thread():
+    seen = []
+
+    def look(runtime: ToolRuntime[str]) -> str:
+        """Look."""
+        given = vars(runtime) | {"config": runtime.config["metadata"], "tools": [one.name for one in runtime.tools]}
+        seen.append((given, threading.current_thread()))
+        return "seen"
+
+    def both(state):
+        results = [kind([look]).invoke(state) for kind in (ToolNode, private.OneCallNode)]
+        assert results[0] == results[1] and seen[1][1] is threading.current_thread()
+
+    graph = StateGraph(MessagesState).add_node(both).add_edge(START, "both").compile(store=InMemoryStore())
+    graph.invoke({"messages": [AIMessage("", tool_calls=[{"name": "look", "args": {}, "id": "1"}])]}, context="dark")
+    assert seen[0][0] == seen[1][0]

@@ -20,7 +20,7 @@ from jaz_adapters.exceptions import ConfigurationError
 from jaz_adapters.tools import named
 
 from . import deep_agents, native
-from .private import after_model_node, overrides
+from .private import OneCallNode, after_model_node, overrides
 
 _VARIABLES = RESERVED_NAMES | {"task", "messages", "prev_history"}
 
@@ -72,7 +72,7 @@ class Agent:
             if overrides(other, "wrap_tool_call") or overrides(other, "awrap_tool_call")
         ]
         tools = self.own | {tool.name: tool for tool in self.lent.values()}
-        return ToolNode(
+        return OneCallNode(
             [native.watched(tool) for tool in tools.values()],
             name="tool_call_from_code",
             wrap_tool_call=reduce(_around, [other.wrap_tool_call for other in wrapping[::-1]], native.innermost),

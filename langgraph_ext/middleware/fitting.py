@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from jaz_adapters import get_config
 from jaz_adapters.llm import BaseLLM
@@ -98,7 +98,9 @@ class Fitted:
 
 
 def _instructions(messages: Sequence[BaseMessage]) -> list[Group]:
-    return [group_of([message]) for message in messages if message.type == "system"]
+    if not any(issubclass(kind, SystemMessage) for kind in set(map(type, messages))):  # Quicker on a long thread.
+        return []
+    return [group_of([message]) for message in messages if isinstance(message, SystemMessage)]
 
 
 def _with_note(groups: list[Group], hidden: int) -> list[Group]:

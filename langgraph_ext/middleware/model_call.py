@@ -134,7 +134,7 @@ def _last_reply_id(messages: Sequence[BaseMessage]) -> str | None:
 
 
 def _as_counted(response: ModelResponse[Any]) -> LLMResponse:
-    reply = next((message for message in response.result if isinstance(message, AIMessage)), AIMessage(""))
+    reply = next((message for message in response.result if isinstance(message, AIMessage)), None) or AIMessage("")
     return replace(to_response(reply), content=reply_of(reply))
 
 

@@ -14,6 +14,9 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph._internal._runnable import RunnableCallable
+from langgraph.prebuilt import ToolNode, ToolRuntime
+from langgraph.prebuilt.tool_node import _configs_for_tool_calls
+from langgraph.runtime import Runtime
 
 from ..private import Write
 
@@ -22,6 +25,7 @@ EDITS_KEY = "hitl_edited_tool_calls"
 
 _SEND = "__pregel_send"
 _READ = "__pregel_read"
+_LENT_BY_RUNTIME = ("context", "store", "stream_writer", "execution_info", "server_info")
 
 
 def callers() -> Iterator[FrameType]:
@@ -46,6 +50,22 @@ def after_model_node(middleware: AgentMiddleware[Any, Any]) -> Runnable[Any, Any
         getattr(middleware, name) if overrides(middleware, name) else None for name in ("after_model", "aafter_model")
     )
     return RunnableCallable(sync, async_, trace=False) if sync or async_ else None
+
+
+class OneCallNode(ToolNode):
+    """For one call at a time, which it runs on the caller's thread. `ToolNode` starts a pool of threads each time."""
+
+    def _func(self, input: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
+        (call,), kind = self._parse_input(input)
+        (config,) = _configs_for_tool_calls(config, [call])
+        lent = ToolRuntime(
+            state=input,
+            tool_call_id=call["id"],
+            config=config,
+            tools=list(self.tools_by_name.values()),
+            **{name: getattr(runtime, name) for name in _LENT_BY_RUNTIME},
+        )
+        return self._combine_tool_outputs([self._run_one(call, kind, lent)], kind)
 
 
 def send(config: RunnableConfig, writes: Iterable[Write]) -> None:

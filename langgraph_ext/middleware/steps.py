@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
 from jaz_adapters import History, HistoryEntry
 
@@ -41,7 +41,7 @@ def _as_code(call: ToolCall) -> str:
 
 
 def task_of(messages: Sequence[BaseMessage]) -> str:
-    return next((str(message.text) for message in reversed(messages) if isinstance(message, HumanMessage)), "")
+    return next((str(message.text) for message in reversed(messages) if message.type == "human"), "")
 
 
 def next_python_call(messages: Sequence[BaseMessage]) -> ToolCall | None:
