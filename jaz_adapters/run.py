@@ -24,6 +24,8 @@ class Run:
     A run that a tool starts is the tool's own business: it may catch the error of a budget that it set itself.
     """
 
+    closed: bool
+
     def __init__(self, parent: Run | None = None, hooks: Sequence[object] = (), *, delegated: bool = False) -> None:
         self.parent = parent if parent is not None and not parent.closed else None
         self.hooks = hooks
