@@ -193,6 +193,11 @@ def test_an_array_that_is_filled_call_by_call_is_no_divergence():
     assert resumed(code, "v.sum()", lambda: {"seed": lambda: 1}) == 3
 
 
+def test_a_nan_comes_back_with_its_sign():
+    inputs = {"nan": lambda: -float("nan")}
+    assert resumed("import numpy as np\nv = np.array([nan()])", "bool(np.signbit(v[0]))", lambda: inputs)
+
+
 def test_what_a_step_left_when_its_time_ran_out_is_no_divergence():
     steps = ["n = 0\nwhile True: n += 1", "approve()\nn = 5\nreturn n"]
     assert Invoking(steps, repl={"exec_timeout": 0.3}).through_a_pause() == 5

@@ -22,7 +22,7 @@ from .forms import FORMS, NUMPY_SCALAR, form_name
 
 Tree = Any
 
-_AS_THEY_ARE = frozenset({str, float, bool, type(None)})
+_AS_THEY_ARE = frozenset({str, bool, type(None)})
 _CONTAINERS: tuple[Any, ...] = (
     OrderedDict,
     defaultdict,
@@ -84,7 +84,7 @@ class _Encoder:
 
     def encode(self, value: Any) -> Tree:
         kind: Any = type(value)
-        if kind in _AS_THEY_ARE or (kind is int and value.bit_length() < 64):
+        if kind in _AS_THEY_ARE or (kind is int and value.bit_length() < 64) or (kind is float and value == value):
             return value
         if self._refer and (reference := self._refer(value)) is not None:
             return ["ref", reference]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import datetime
 import re
+import struct
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -104,6 +105,8 @@ NUMPY_SCALAR = "numpy.generic"
 
 FORMS: dict[str, Form] = {
     "builtins.int": Form(lambda number: [hex(number)], lambda text: int(text, 16)),
+    # JSON has one NaN, and an array's digest tells them apart.
+    "builtins.float": Form(lambda nan: [struct.pack("<d", nan)], lambda bits: struct.unpack("<d", bits)[0]),
     "builtins.complex": Form(lambda number: [number.real, number.imag], complex),
     "builtins.bytes": Form(_base64, base64.b64decode),
     "builtins.bytearray": Form(_base64, lambda text: bytearray(base64.b64decode(text))),
