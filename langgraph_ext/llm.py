@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
@@ -13,8 +14,9 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import ensure_config, merge_configs
 
 from jaz_adapters.exceptions import ConfigurationError
-from jaz_adapters.llm import BaseLLM, LLMResponse, Message
+from jaz_adapters.llm import BaseLLM, LLMResponse, Message, prices
 from jaz_adapters.llm.base import is_cut_off
+from jaz_adapters.llm.completions import field
 
 from .private import agenerate, generate
 from .unobserved import unobserved_run
@@ -28,6 +30,9 @@ _CLASSES: dict[str, Any] = {"system": SystemMessage, "user": HumanMessage, "assi
 _CONVERTED = frozenset({*_CLASSES.values(), ChatMessage})
 # OpenAI's has the service tier in front. Anthropic's two, by lifetime, take the place of the first.
 _CACHE_WRITES = ("cache_creation", "ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")
+# These clients also reach other providers, so with them a name such as "groq/..." says who serves it.
+_GATEWAYS = ("openai", "litellm")
+_LANGCHAIN_ID = re.compile(r"(?!ft:)[a-z_]+:")  # OpenAI's fine-tuned models start with "ft:".
 _ids = itertools.count()
 
 
@@ -41,9 +46,9 @@ class LangChainLLM(BaseLLM):
         self.runnable = runnable
         chat_model = _unwrapped(runnable)
         package = type(chat_model).__module__.partition(".")[0]
-        names = (getattr(chat_model, field, None) for field in ("model_name", "model", "model_id"))
+        names = (getattr(chat_model, key, None) for key in ("model_name", "model", "model_id"))
         if name := next((name for name in names if isinstance(name, str)), None):
-            self.model = f"{package.removeprefix('langchain_')}/{name}" if "/" not in name else name
+            self.model = _with_provider(name, package.removeprefix("langchain_"), chat_model)
         self.max_input_tokens = (getattr(chat_model, "profile", None) or {}).get("max_input_tokens")
         self._options: dict[str, Any] = {}
         if package == "langchain_anthropic":
@@ -63,6 +68,21 @@ class LangChainLLM(BaseLLM):
         if not TOKEN_LISTENER.get() and (run := unobserved_run(self.runnable, AsyncCallbackManagerForLLMRun)):
             return to_response(await agenerate(self.runnable, converted, run, self._options))
         return to_response(await self.runnable.ainvoke(converted, _config(), **self._options))
+
+
+def resolved(model: object) -> object:
+    """An id in LangChain's form, such as "openai:gpt-5", means what it does to `create_agent`. LiteLLM's have a "/"."""
+    if isinstance(model, str) and _LANGCHAIN_ID.match(model):
+        from langchain.chat_models import init_chat_model
+
+        return init_chat_model(model)
+    return model
+
+
+def _with_provider(name: str, package: str, chat_model: object) -> str:
+    """Many providers serve "openai/gpt-oss-120b", each at its own price."""
+    provider = prices.provider_at(field(chat_model, "root_client", "base_url")) or package
+    return name if provider in _GATEWAYS and "/" in name else f"{provider}/{name}"
 
 
 def _config() -> RunnableConfig:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from smolagents import ChatMessage, MessageRole, Model, TokenUsage
+from smolagents import ChatMessage, InferenceClientModel, MessageRole, Model, TokenUsage
 from smolagents.models import remove_content_after_stop_sequences, tool_role_conversions
 
 from jaz_adapters.config import as_llm
 from jaz_adapters.hosts import active_hosts
-from jaz_adapters.llm import BaseLLM, LLMResponse, Message
+from jaz_adapters.llm import BaseLLM, LLMResponse, Message, prices
 from jaz_adapters.llm.base import is_cut_off
 from jaz_adapters.llm.completions import field, finish_reasons, read_completion
 from jaz_adapters.transcript import Transcript, message
@@ -33,7 +33,7 @@ class SmolLLM(BaseLLM):
         model_id, window = getattr(source, "model_id", None), getattr(source, "max_input_tokens", None)
         # A listed price is for a hosted copy of the weights, and these cost nothing.
         self._is_local = any(kind.__name__ in _RUN_IN_PROCESS for kind in type(source).__mro__)
-        self.model = model_id if isinstance(model_id, str) else None
+        self.model = _with_provider(model_id, source) if isinstance(model_id, str) else None
         self.max_input_tokens = window if isinstance(window, int) else _configured_window(source)
 
     def __repr__(self) -> str:
@@ -67,7 +67,7 @@ class SmolLLM(BaseLLM):
         )
 
     def _was_cut_off(self, reply: ChatMessage) -> bool:
-        """Streams and local models give no reason for ending, so there the count of tokens has to tell."""
+        """Local models and some custom ones give no reason for ending, so there the count of tokens has to tell."""
         if reason := field(reply, "raw", "stopReason"):
             return is_cut_off(reason)
         limits = (field(self.source, "kwargs", name) for name in _REPLY_LIMITS)
@@ -141,6 +141,14 @@ def from_chat_message(given: ChatMessage) -> Message:
 def text_of(given: ChatMessage) -> str:
     content = given.content or ""
     return content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
+
+
+def _with_provider(model_id: str, source: Model) -> str:
+    """Many providers serve "openai/gpt-oss-120b", each at its own price. Only the client knows which this is."""
+    provider = prices.provider_at(field(source, "client", "base_url"))
+    if isinstance(source, InferenceClientModel) and (routed := field(source, "client", "provider")):
+        provider = None if routed == "auto" else f"huggingface_{routed}"
+    return model_id if provider in (None, "openai") else f"{provider}/{model_id}"
 
 
 def _configured_window(source: Model) -> int | None:

@@ -32,6 +32,18 @@ def _listing(model: str) -> PriceCalculation | None:
         return _listing(name) if name else None
 
 
+def provider_at(url: object) -> str | None:
+    """The listed provider whose API is at a client's base URL, which may be of the client's own type."""
+    if not (address := str(url)).startswith("https://"):
+        return None
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        return get_snapshot().find_provider(None, None, address).id
+    except LookupError:
+        return None
+
+
 def is_listed(model: str | None) -> bool:
     return bool(model and _listing(model))
 
