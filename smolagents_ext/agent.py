@@ -26,7 +26,7 @@ from jaz_adapters.text import cut_middle
 from . import results, running, saving
 from .chat import Chat, steps_of
 from .executor import JazExecutor, executor_of
-from .internals import carry_context_into_stock_code
+from .internals import carry_context_into_stock_code, tap_provider_streams
 from .llm import model_of
 from .metered import MeteredModel
 from .prompt import AgentProtocol, default_templates
@@ -264,3 +264,4 @@ def _aside(agent: JazAgent, purpose: str, task: str) -> tuple[Any, str]:
 
 AGENT_REGISTRY[JazAgent.__name__] = JazAgent
 carry_context_into_stock_code()
+tap_provider_streams()

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from types import MethodType
 from typing import Any, TypeVar
 
 from smolagents import AgentMemory, CodeAgent, Monitor, MultiStepAgent, local_python_executor
 from smolagents.memory import CallbackRegistry
+from smolagents.utils import Retrying
 
 from jaz_adapters.context import current, using
 
 A = TypeVar("A", bound=MultiStepAgent)
+
+_EVENTS: ContextVar[list[object] | None] = ContextVar("jaz_stream_events", default=None)
 
 
 def fork(agent: A) -> A:
@@ -63,6 +68,56 @@ def carry_context_into_stock_code() -> None:
         return decorator
 
     local_python_executor.timeout = timeout
+
+
+def tap_provider_streams() -> None:
+    """An API model opens its provider's stream through `Retrying`, which is the last to hold the events whole."""
+    retrying = Retrying.__call__
+
+    @wraps(retrying)
+    def call(self: Retrying, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result, events = retrying(self, fn, *args, **kwargs), _EVENTS.get()
+        return _Tapped(result, events) if events is not None and kwargs.get("stream") else result
+
+    Retrying.__call__ = call  # type: ignore[method-assign]
+
+
+@contextmanager
+def hearing_streams(events: list[object]) -> Iterator[None]:
+    """Keep in `events` those of the last stream that was opened inside, as they are read."""
+    token = _EVENTS.set(events)
+    try:
+        yield
+    finally:
+        _EVENTS.reset(token)
+
+
+class _Tapped:
+    """Stands in for a client's stream, which a custom model may also close or enter."""
+
+    def __init__(self, stream: Any, events: list[object]) -> None:
+        self._stream, self._events = stream, events
+        self._unread: Iterator[object] | None = None
+        events.clear()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __iter__(self) -> _Tapped:
+        return self
+
+    def __next__(self) -> object:
+        if self._unread is None:
+            self._unread = iter(self._stream)
+        self._events.append(event := next(self._unread))
+        return event
+
+    def __enter__(self) -> _Tapped:
+        self._stream = self._stream.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> Any:
+        return self._stream.__exit__(*error)
 
 
 def is_structured(agent: CodeAgent) -> bool:

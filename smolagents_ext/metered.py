@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from smolagents import ChatMessage, MessageRole
-from smolagents.models import ChatMessageStreamDelta, agglomerate_stream_deltas
+from smolagents.models import ChatMessageStreamDelta
 
 from jaz_adapters.invocation import Invocation
 from jaz_adapters.llm import LLMResponse, Message
@@ -17,6 +17,7 @@ from jaz_adapters.text import size_of
 from jaz_adapters.transcript import Transcript
 
 from .llm import SmolLLM, chat_messages, from_chat_message
+from .streams import ReplyStream
 
 _SHARE_OF_WINDOW = 0.8
 
@@ -59,13 +60,11 @@ class MeteredModel:
             if query.response is not None:
                 yield ChatMessageStreamDelta(query.response.content)
                 return
-            deltas = []
-            source: Any = self._llm.source
-            for delta in source.generate_stream(chat_messages(query.messages), *args, **kwargs):
-                deltas.append(delta)
+            stream = ReplyStream(self._llm.source, chat_messages(query.messages), *args, **kwargs)
+            for delta in stream.read():
                 yield delta
                 self._invocation.run.check()
-            query.response = self._response(agglomerate_stream_deltas(deltas))
+            query.response = self._response(stream.reply())
 
     def _query(self, given: list[Any]) -> Query:
         messages = [from_chat_message(ChatMessage.from_dict(m) if isinstance(m, dict) else m) for m in given]

@@ -16,7 +16,7 @@ from smolagents import ChatMessage, LogLevel, MessageRole
 from smolagents.agents import ActionOutput
 from smolagents.local_python_executor import fix_final_answer_code
 from smolagents.memory import ActionStep, ToolCall
-from smolagents.models import CODEAGENT_RESPONSE_FORMAT, agglomerate_stream_deltas
+from smolagents.models import CODEAGENT_RESPONSE_FORMAT
 from smolagents.utils import AgentExecutionError, AgentGenerationError, AgentParsingError, sanitize_for_rich
 
 from jaz_adapters.attempt import read_reply
@@ -35,6 +35,7 @@ from .chat import shown_answer
 from .console import logs
 from .llm import SmolLLM, chat_messages, model_of, reply_of
 from .results import printable, with_originals
+from .streams import ReplyStream
 from .transcript import SentMessages, before_report, note_told_error
 
 if TYPE_CHECKING:
@@ -140,7 +141,7 @@ def _call_model(agent: JazAgent, turn: Turn, model: Any, sent: list[ChatMessage]
         options["response_format"] = CODEAGENT_RESPONSE_FORMAT
     reply: ChatMessage
     if agent.stream_outputs and hasattr(model, "generate_stream"):
-        reply = yield from _stream(agent, turn, model.generate_stream(sent, **options))
+        reply = yield from _stream(agent, turn, ReplyStream(model, sent, **options))
     else:
         reply = model.generate(sent, **options)
     if isinstance(reply.content, str):
@@ -148,24 +149,22 @@ def _call_model(agent: JazAgent, turn: Turn, model: Any, sent: list[ChatMessage]
     return reply
 
 
-def _stream(agent: JazAgent, turn: Turn, stream: Any) -> Generator[Any, None, ChatMessage]:
-    deltas: list[Any] = []
+def _stream(agent: JazAgent, turn: Turn, stream: ReplyStream) -> Generator[Any, None, ChatMessage]:
     display: Any = nullcontext()
     if turn.is_run and agent.logger.level >= LogLevel.INFO:
         display = Live(
-            get_renderable=lambda: Markdown(sanitize_for_rich("".join(delta.content or "" for delta in deltas))),
+            get_renderable=lambda: Markdown(sanitize_for_rich("".join(one.content or "" for one in stream.deltas))),
             console=agent.logger.console,
             vertical_overflow="visible",
             redirect_stdout=False,
             redirect_stderr=False,
         )
-    with display, closing(stream) if hasattr(stream, "close") else nullcontext():
-        for delta in stream:
-            deltas.append(delta)
+    with display, closing(stream.read()) as deltas:
+        for delta in deltas:
             turn.branch.report(delta)
             yield delta
             turn.invocation.run.check()
-    return agglomerate_stream_deltas(deltas)
+    return stream.reply()
 
 
 def _execute(agent: JazAgent, turn: Turn, response: LLMResponse, reply: Reply) -> Generator[Any, None, FinishedStep]:
