@@ -1,4 +1,7 @@
-"""Every use of a private API of LangGraph or LangChain. Each has a contract test in compat_tests/langgraph/."""
+"""The private API of LangGraph's tasks and LangChain's models and tools. That of `create_agent` is in `middleware`.
+
+Each use has a contract test in compat_tests/langgraph/.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,10 @@ import asyncio
 import dataclasses
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache, partial, wraps
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -21,6 +24,7 @@ from jaz_adapters.exceptions import ConfigurationError
 
 _CALL = "__pregel_call"
 _CHECKPOINTER = "__pregel_checkpointer"
+_READ = "__pregel_read"
 _RESUME_MAP = "__pregel_resume_map"
 _RUNTIME = "__pregel_runtime"
 _SCRATCHPAD = "__pregel_scratchpad"
@@ -250,6 +254,30 @@ class _WithoutFailedOutput:
         return self._put_writes(config, writes, task, *path)
 
 
+def send(config: RunnableConfig, writes: Iterable[Write]) -> None:
+    """Add to the running task's writes. Unlike a `Command`'s dict, these may name a key many times."""
+    config["configurable"][_SEND](list(writes))
+
+
+def with_state_access(
+    config: RunnableConfig, keys: Iterable[str], read: Callable[[str], Any], write: Callable[[Write], None]
+) -> RunnableConfig:
+    """A config whose direct reads and writes of those keys, such as Deep Agents makes for its files, come to us."""
+    configurable, ours = config["configurable"], frozenset(keys)
+
+    def sending(writes: Sequence[Write]) -> None:
+        for key, value in writes:
+            if key in ours:
+                write((key, value))
+            else:
+                configurable[_SEND]([(key, value)])
+
+    def reading(select: str | list[str], fresh: bool = False) -> Any:
+        return read(select) if isinstance(select, str) and select in ours else configurable[_READ](select, fresh)
+
+    return {**config, "configurable": {**configurable, _SEND: sending, _READ: reading}}
+
+
 def updates_of(command: Any) -> Sequence[Write]:
     return command._update_as_tuples()  # type: ignore[no-any-return]
 
@@ -261,6 +289,22 @@ def generate(model: Any, messages: list[BaseMessage], run: object, options: Mapp
 
 async def agenerate(model: Any, messages: list[BaseMessage], run: object, options: Mapping[str, Any]) -> object:
     return (await model._agenerate_with_cache(messages, run_manager=run, **options)).generations[0].message
+
+
+def passing_results(tool: BaseTool, through: Callable[[Any], Any]) -> BaseTool:
+    """A copy that runs the tool itself, and shows `through` each value before it is made into a message."""
+
+    @wraps(tool._run)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return through(tool._run(*args, **kwargs))
+
+    @wraps(tool._arun)
+    async def arun(*args: Any, **kwargs: Any) -> Any:
+        return through(await tool._arun(*args, **kwargs))
+
+    twin = tool.model_copy()
+    vars(twin).update(_run=run, _arun=arun)
+    return twin
 
 
 def injected_names(tool: BaseTool) -> frozenset[str]:

@@ -4,6 +4,7 @@ import asyncio
 from typing import Annotated
 
 import pytest
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -18,9 +19,12 @@ from langgraph_ext.private import (
     Task,
     custom_stream_writer,
     injected_names,
+    passing_results,
+    send,
     subgraph_stream_config,
     task_id,
     with_injected,
+    with_state_access,
 )
 
 from .graphs import asking, both_ways, graph_of, run, stream
@@ -165,3 +169,35 @@ def test_a_langgraph_that_has_changed_is_refused_loudly():
             Task.running()
     finally:
         var_child_runnable_config.reset(token)
+
+
+def test_a_task_may_send_many_writes_to_one_key():
+    def node(state, config):
+        send(config, [("messages", [("ai", "one")]), ("messages", [("ai", "two")])])
+
+    assert [message.text for message in graph_of(node).invoke(asking("go"))["messages"]] == ["go", "one", "two"]
+
+
+def test_direct_reads_and_writes_of_some_keys_can_be_taken_over():
+    taken = []
+
+    def node(state, config):
+        config = with_state_access(config, ["files"], {"files": "ours"}.get, taken.append)
+        read = config["configurable"]["__pregel_read"]
+        send(config, [("files", 1), ("messages", [("ai", f"{read('files')} {len(read('messages'))}")])])
+
+    assert graph_of(node).invoke(asking("go"))["messages"][-1].text == "ours 1" and taken == [("files", 1)]
+
+
+@both_ways
+def test_a_tools_value_is_seen_before_it_becomes_a_message_and_it_still_gets_its_config(is_async):
+    @tool
+    def colours(config: RunnableConfig, callbacks=None) -> list:
+        """Colours."""
+        return [config["configurable"]["colour"], callbacks is not None]
+
+    seen, config = [], {"configurable": {"colour": "red"}}
+    twin = passing_results(colours, lambda value: seen.append(value) or value)
+    call = {"type": "tool_call", "name": "colours", "args": {}, "id": "1"}
+    message = asyncio.run(twin.ainvoke(call, config)) if is_async else twin.invoke(call, config)
+    assert message == colours.invoke(call, config) and seen == [["red", True]]

@@ -11,12 +11,15 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
+from jaz_adapters import ConfigOverride
 from jaz_adapters.exceptions import BudgetPoolExhaustedError, ConfigurationError
 from jaz_adapters.hooks import BudgetPool
 from jaz_adapters.llm import MockLLM
 from langgraph_ext import JazMiddleware, conversation
+from langgraph_ext.llm import resolved
 from langgraph_ext.middleware import repl
 
+from ..server import KEY
 from .agents import Model, call, obedient, outputs, python
 
 both_savers = pytest.mark.parametrize("saver", [lambda: None, InMemorySaver], ids=["unsaved", "saved"])
@@ -70,6 +73,34 @@ def test_history_has_the_agents_own_calls_and_earlier_turns(build):
 def test_changing_messages_does_not_change_the_thread(plain):
     state = plain(Model(obedient), [], [JazMiddleware()]).say("run:messages[0].content = 'x'\nmessages.clear()")
     assert state["messages"][0].text.startswith("run:") and len(state["messages"]) == 4
+
+
+def test_sub_llm_may_be_named_as_the_agents_model_is(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_API_BASE", server.url)
+    server.llm = MockLLM(["return 7"])
+    agent = create_agent(Model(obedient), middleware=[JazMiddleware(sub_llm="openai:gpt-4o-mini")])
+    assert outputs(agent.invoke({"messages": "run:print(invoke(task='a'))"})) == ["7"]
+    assert server.bodies[0]["model"] == "gpt-4o-mini"
+
+
+@pytest.mark.parametrize("name", ["ollama/llama3:8b", "ft:gpt-4o-mini:shop::1", "anthropic.claude-v2:1"])
+def test_a_litellm_id_with_a_colon_stays_litellms(name):
+    assert resolved(name) == name
+
+
+def test_a_lone_hook_counts_and_a_lone_tool_or_an_override_is_explained():
+    def search(query: str) -> str:
+        """Search."""
+
+    pool = BudgetPool()
+    create_agent(Model(["Done."]), middleware=[JazMiddleware(hooks=pool)]).invoke({"messages": "Go."})
+    assert pool.calls == 1
+    for lone in ("search", search, tool(search)):
+        with pytest.raises(ConfigurationError, match=r"such as \['search'\]"):
+            JazMiddleware(tools=lone)
+    with pytest.raises(ConfigurationError, match="sub_llm="):
+        JazMiddleware(hooks=[ConfigOverride(llm=MockLLM([]))])
 
 
 def test_children_use_the_agents_model_or_sub_llm(build):

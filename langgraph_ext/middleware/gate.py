@@ -21,12 +21,12 @@ from langgraph.types import Command
 
 from jaz_adapters.context import current
 
-from ..private import Write, updates_of
+from ..private import Write, updates_of, with_state_access
 from . import native
 from .agent import Agent
 from .changes import NOTE, Change, Changes
 from .draft import Draft
-from .private import EDITS_KEY, with_state_access
+from .private import EDITS_KEY
 
 _FOR_ONE_CALL = ("jump_to", EDITS_KEY)
 _WITHHELD = "The agent's middleware did not let this call run."

@@ -26,11 +26,13 @@ from jaz_adapters.context import current
 from jaz_adapters.exceptions import ConfigurationError
 from jaz_adapters.hooks import Hook
 
+from ..llm import resolved
+from ..private import send
 from . import deep_agents
 from .agent import Agent, to_tool
 from .changes import abandoned
 from .model_call import ModelCalls
-from .private import create_agent_frame, send
+from .private import create_agent_frame
 from .python_tool import PythonTool
 from .recent import Recent
 from .state import LIVE, MEMORY, JazState, Live, memory_of, step_of
@@ -56,14 +58,15 @@ class JazMiddleware(AgentMiddleware[JazState, Any]):
         hooks: Iterable[Hook] = (),
         sub_llm: object = None,
     ) -> None:
-        if isinstance(tools, str):
-            raise ConfigurationError(f"tools= takes a list of names, such as [{tools!r}].")
+        if isinstance(tools, str | BaseTool) or not isinstance(tools, Iterable):
+            name = tools if isinstance(tools, str) else getattr(tools, "name", getattr(tools, "__name__", "search"))
+            raise ConfigurationError(f"tools= takes a list of names or tools, such as [{name!r}].")
         self._lent = [tool if isinstance(tool, str) else to_tool(tool) for tool in tools]
         self._hooks = TurnHooks(hooks)
         self._model_calls = ModelCalls(self._hooks)
         # What stopped a `python` call. It ends the run, even if other middleware makes a tool's message of it.
         self._failures: Recent[Exception] = Recent(256)
-        self._for_children = None if sub_llm is None else ConfigOverride(llm=sub_llm)
+        self._for_children = None if sub_llm is None else ConfigOverride(llm=resolved(sub_llm))
 
     @property
     def name(self) -> str:

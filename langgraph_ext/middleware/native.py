@@ -7,12 +7,13 @@ import json
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
 from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.messages.tool import ToolOutputMixin
 from langchain_core.tools import BaseTool
+
+from ..private import passing_results
 
 _NOTHING: Any = object()
 
@@ -51,24 +52,14 @@ def noting() -> Iterator[Original]:
 
 
 def watched(tool: BaseTool) -> BaseTool:
-    """A copy that runs the tool itself, through the two methods that every tool implements."""
+    """A copy whose value is noted."""
 
     def note(value: Any) -> Any:
         has_artifact = tool.response_format == "content_and_artifact" and isinstance(value, tuple) and value
         _ORIGINAL.get().value = value[0] if has_artifact else value
         return value
 
-    @wraps(tool._run)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        return note(tool._run(*args, **kwargs))
-
-    @wraps(tool._arun)
-    async def arun(*args: Any, **kwargs: Any) -> Any:
-        return note(await tool._arun(*args, **kwargs))
-
-    watching = tool.model_copy()
-    vars(watching).update(_run=run, _arun=arun)
-    return watching
+    return passing_results(tool, note)
 
 
 def innermost(request: Any, execute: Callable[[Any], Any]) -> Any:

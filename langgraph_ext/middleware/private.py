@@ -1,4 +1,4 @@
-"""What the middleware assumes beyond the public API of LangChain and LangGraph.
+"""What the middleware assumes of `create_agent` and its nodes. Tasks, models and tools are in `..private`.
 
 Each point has a contract test in compat_tests/middleware/test_contracts.py.
 """
@@ -6,7 +6,7 @@ Each point has a contract test in compat_tests/middleware/test_contracts.py.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -18,13 +18,9 @@ from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.prebuilt.tool_node import _configs_for_tool_calls
 from langgraph.runtime import Runtime
 
-from ..private import Write
-
 EDITS_KEY = "hitl_edited_tool_calls"
 """Where `HumanInTheLoopMiddleware` keeps a reviewer's edits to the calls of the last AI message."""
 
-_SEND = "__pregel_send"
-_READ = "__pregel_read"
 _LENT_BY_RUNTIME = ("context", "store", "stream_writer", "execution_info", "server_info")
 
 
@@ -66,27 +62,3 @@ class OneCallNode(ToolNode):
             **{name: getattr(runtime, name) for name in _LENT_BY_RUNTIME},
         )
         return self._combine_tool_outputs([self._run_one(call, kind, lent)], kind)
-
-
-def send(config: RunnableConfig, writes: Iterable[Write]) -> None:
-    """Add to the running task's writes. Unlike a `Command`'s dict, these may name a key many times."""
-    config["configurable"][_SEND](list(writes))
-
-
-def with_state_access(
-    config: RunnableConfig, keys: Iterable[str], read: Callable[[str], Any], write: Callable[[Write], None]
-) -> RunnableConfig:
-    """A config whose direct reads and writes of those keys, such as Deep Agents makes for its files, come to us."""
-    configurable, ours = config["configurable"], frozenset(keys)
-
-    def sending(writes: Sequence[Write]) -> None:
-        for key, value in writes:
-            if key in ours:
-                write((key, value))
-            else:
-                configurable[_SEND]([(key, value)])
-
-    def reading(select: str | list[str], fresh: bool = False) -> Any:
-        return read(select) if isinstance(select, str) and select in ours else configurable[_READ](select, fresh)
-
-    return {**config, "configurable": {**configurable, _SEND: sending, _READ: reading}}

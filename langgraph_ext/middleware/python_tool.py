@@ -21,11 +21,11 @@ from jaz_adapters.hooks import RecursionLimit
 from jaz_adapters.protocol.preview import describe
 
 from ..durable import journal_name, journalled
+from ..private import send
 from ..tools import adapt_tool
 from .agent import Agent
 from .changes import Changes
 from .gate import Gate
-from .private import send
 from .rebuilding import link, rebuild
 from .recent import Recent
 from .repl import Repl, Result, Step

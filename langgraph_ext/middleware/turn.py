@@ -19,6 +19,7 @@ from jaz_adapters.hooks.defaults import limits_for_the_tree
 from jaz_adapters.hooks.dispatch import points_of
 from jaz_adapters.hooks.events import InvokeEnter, Spending
 from jaz_adapters.protocol import Abilities, CodeOnlyProtocol
+from jaz_adapters.request import checked_hooks
 
 from .recent import Recent
 from .state import Turn, memory_of
@@ -48,7 +49,7 @@ def new_turn() -> Turn:
 
 class TurnHooks:
     def __init__(self, hooks: Iterable[Hook]) -> None:
-        self.hooks = tuple(map(_usable, hooks))
+        self.hooks = tuple(map(_usable, checked_hooks(hooks)))
         self._charged: Recent[list[Any]] = Recent(_MOST_TURNS)
 
     @contextmanager
@@ -104,9 +105,12 @@ def _as_calls(calls: int, tokens: int, cost: float) -> list[Spending]:
     return [Spending(uuid.uuid4().hex, *((0, 0.0) if number else (tokens, cost))) for number in range(calls)]
 
 
-def _usable(hook: Hook) -> Hook:
-    if not isinstance(hook, Hook):
-        raise ConfigurationError(f"hooks= takes instances of Hook, not {hook!r}.")
+def _usable(hook: Hook | ConfigOverride) -> Hook:
+    if isinstance(hook, ConfigOverride):
+        raise ConfigurationError(
+            "JazMiddleware takes no ConfigOverride. Pass sub_llm= for the children's model. For another REPL, enter "
+            "the override by `with` around both building and running the agent."
+        )
     name = type(hook).__name__
     if "on_return" in points_of(hook) and not hook.covers_descendants:
         raise ConfigurationError(
