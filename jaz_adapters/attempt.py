@@ -6,12 +6,14 @@ from collections.abc import Iterable
 
 from .door import Door
 from .exceptions import ReplyError
+from .hooks.checks import ReturnType
 from .hooks.effects import Effect, Reject, ReplaceResult
 from .hooks.events import REPLExecEnter, ReturnAttempt
 from .llm import LLMResponse
 from .protocol import BaseProtocol, Reply
 from .repl.base import Continued, Returned, Session, StepResult
 from .repl.report import forget_frames, one_line
+from .tools import Held
 
 _NO_CODE = "Your reply held no code. Reply with Python only. To answer in words, `return` them as a string."
 _CUT_OFF = "Your reply was cut off by the token limit or the provider, so none of it was run. Write a shorter step."
@@ -37,11 +39,11 @@ def refuse(reply: Reply, enter: REPLExecEnter, door: Door) -> StepResult | None:
 def execute(reply: Reply, enter: REPLExecEnter, door: Door, session: Session) -> StepResult:
     try:
         result = session.execute(reply.code, door)
+        if isinstance(result.outcome, Returned):
+            result = _checked(result.output, result.outcome, enter, door)
     except BaseException as error:
         door.run.halt(error)
         return StepResult("", Continued(error))
-    if isinstance(result.outcome, Returned):
-        result = _checked(result.output, result.outcome, enter, door)
     if reply.remark and isinstance(result.outcome, Continued):
         return StepResult(f"{result.output}({reply.remark})\n", result.outcome)
     return result
@@ -54,7 +56,9 @@ def _checked(output: str, returned: Returned, enter: REPLExecEnter, door: Door) 
             return StepResult(f"{output}Your answer was not accepted. {one_line(error)}\n", Continued(error))
         for effect in asked:
             if isinstance(effect, ReplaceResult):
-                returned = Returned(effect.value)
+                # Isolated code converts to its own types, and keeps the result.
+                recorder = door.recorder if isinstance(hook, ReturnType) and not isinstance(hook, Held) else None
+                returned = Returned(recorder.converted(returned.value, effect.value) if recorder else effect.value)
     return StepResult(output, returned)
 
 

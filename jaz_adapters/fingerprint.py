@@ -20,7 +20,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from enum import Enum
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from hashlib import sha256
 from operator import itemgetter
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -52,6 +52,23 @@ def fingerprint(value: object) -> str:
 def without_addresses(text: str) -> str:
     """Text without the memory addresses of default reprs, which differ from run to run."""
     return _ADDRESS.sub("", text)
+
+
+def is_models_class(kind: type) -> bool:
+    """Only its methods are looked at. Asking pydantic's placeholders for an attribute rebuilds the class."""
+    return any(is_model_code(part) for part in list(vars(kind).values()) if callable(part) or inspect.isroutine(part))
+
+
+@lru_cache(maxsize=1024)
+def is_component(kind: type) -> bool:
+    """A LangChain model, chain, retriever or store. Many are pydantic models, but their methods are tools."""
+    bases = [base for base in kind.__mro__ if base.__module__.startswith("langchain_core.")]
+    return not any(base.__module__.split(".")[1] in ("prompts", "output_parsers") for base in bases) and any(
+        inspect.iscoroutinefunction(member)
+        for base in bases
+        for member in list(vars(base).values())
+        if type(member) is FunctionType
+    )
 
 
 class Fingerprinter:
@@ -186,6 +203,8 @@ class Fingerprinter:
             return "written", _written(value)
         if isinstance(tool := value if isinstance(value, Tool) else bindable("", value), Tool):
             return "tool", self._tool(tool)
+        if is_component(kind):
+            return name, []
         if isinstance(value, Enum):
             return name, [value.name, value.value]
         if isinstance(value, BaseException):
@@ -197,7 +216,7 @@ class Fingerprinter:
             if is_message:  # Without its empty fields, so that one which LangChain adds makes no difference.
                 return name, [{key: item for key, item in value if item and key not in _MESSAGE_BOOKKEEPING}]
             return name, [dict(value)]
-        if any(map(is_model_code, vars(kind).values())):
+        if is_models_class(kind):
             return name, [kind, attributes_of(value), _contents(value)]
         if hasattr(kind, "__array__") or hasattr(kind, "__array_interface__"):
             with suppress(TypeError, RuntimeError):  # A tensor on another device refuses.
@@ -211,7 +230,7 @@ class Fingerprinter:
             return name, [signatures]
         if kind.__repr__ is not object.__repr__ and (is_data(value) or not attributes_of(value)):
             return name, [without_addresses(repr(value))]
-        return name, [attributes_of(value)]
+        return name, [without_caches(value)]
 
     def _tool(self, tool: Tool) -> list[object]:
         given = tool.original
@@ -297,6 +316,21 @@ def attributes_of(value: object) -> dict[str, object]:
                 with suppress(AttributeError):
                     held[name] = member.__get__(value)
     return held
+
+
+def without_caches(value: object) -> dict[str, object]:
+    kind: Any = type(value)
+    held = attributes_of(value)
+    for name in _cached_names(kind):
+        held.pop(name, None)
+    return held
+
+
+@lru_cache(maxsize=1024)
+def _cached_names(kind: type) -> list[str]:
+    members = [pair for base in kind.__mro__ for pair in list(vars(base).items())]
+    is_jar = any(base.__module__ == "http.cookiejar" for base in kind.__mro__)  # It notes the time of each request.
+    return [name for name, member in members if isinstance(member, cached_property)] + ["_now"] * is_jar
 
 
 def _array(value: Any) -> list[object]:

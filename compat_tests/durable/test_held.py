@@ -6,7 +6,9 @@ import threading
 import types
 from collections import ChainMap
 from collections.abc import Callable, MutableMapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 
 import pydantic
 import pytest
@@ -55,6 +57,19 @@ def account(act):
     return Account()
 
 
+class Private(pydantic.BaseModel):
+    _send: Callable
+
+    def send(self):
+        return self._send()
+
+
+def private(act):
+    made = Private()
+    made._send = act
+    return made
+
+
 def module(act):
     made = types.ModuleType("billing")
     made.pay = act
@@ -85,6 +100,7 @@ def langchain_tool(act):
         ("got = x.pay()", module, 1),
         ("got = x.send()", Deps, 1),
         ("got = x.send_twice()", Deps, (1, 2)),
+        ("got = x.send()", private, 1),
         ("got = x.hooks['a'][0]()", lambda act: Settings(hooks={"a": [act]}), 1),
         ("got = x[0].pop() + getattr(x[0], 'pop')()", lambda act: [account(act)], 3),
         ("got = x['pay'].invoke({'amount': 1})", lambda act: {"pay": langchain_tool(act)}, 1),
@@ -275,6 +291,45 @@ def test_a_pause_leaves_a_with_block_and_entering_it_again_needs_leave(is_repeat
         run.resume("retry")
     run.resume("yes")
     assert (run.result, counted.calls) == ("yes", ["enter", "exit"] * 2)
+
+
+def test_a_context_manager_that_a_repeatable_tool_gives_is_entered_once():
+    def transaction(act):
+        @contextmanager
+        def begin():
+            yield act("begin")
+            act("commit")
+
+        return {"begin": repeatable(begin)}
+
+    assert once("with begin() as got: pass", transaction) == 1
+
+
+class Invoice:
+    def __init__(self, net, send=None):
+        self.net, self._send = net, send
+
+    @property
+    def gross(self):
+        return 2 * self.net
+
+    def to_dict(self):
+        return {name: Decimal(self.net) for name in ["net"]}
+
+
+def test_many_objects_that_only_read_themselves_are_data():
+    inputs = {"rows": [Invoice(1) for _ in range(60)], "fetch": lambda: Invoice(4)}
+    steps = ["got = sum(row.to_dict()['net'] for row in rows), fetch()", "approve()\nreturn got[0], got[1].gross"]
+    assert Invoking(steps, lambda: inputs, repl={"max_tool_calls": 5}).through_a_pause() == (60, 8)
+
+
+def test_many_objects_that_act_are_still_tools():
+    class Payable(Invoice):
+        def pay(self):
+            return self._send()
+
+    assert once("got = x[7].pay()", lambda act: {"x": [Payable(1, act) for _ in range(60)]}) == 1
+    assert once("got = x[7].pop()", lambda act: {"x": [account(act) for _ in range(60)]}) == 1
 
 
 def test_a_lock_is_not_left_held_by_a_crash():

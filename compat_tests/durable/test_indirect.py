@@ -11,10 +11,13 @@ import httpx
 import pydantic
 import pytest
 
+from jaz_adapters import ConfigOverride, invoke
 from jaz_adapters.exceptions import DivergenceError, JournalError
+from jaz_adapters.hooks import ReturnType
 from jaz_adapters.repl import variables
 
-from .threads import Invoking
+from ..scripted import Script
+from .threads import Invoking, Thread, approve, one_node
 
 EVERYTHING = {"allowed_imports": ["*"]}
 
@@ -157,6 +160,36 @@ keep(repr(made))
     assert later.id != made[0].id
 
 
+OWN_TYPE = """
+import dataclasses, uuid
+@dataclasses.dataclass
+class Own:
+    id: uuid.UUID = dataclasses.field(default_factory=lambda: uuid.uuid4())
+"""
+
+
+@pytest.mark.parametrize(("name", "fields"), [("Line", {}), ("Order", {}), ("Ticket", {"tags": []}), ("Own", {})])
+def test_a_result_that_was_converted_gets_the_same_defaults_again(name, fields):
+    kept = []
+    code = f"{OWN_TYPE}(made,) = invoke(ReturnType(list[{name}]), task='child')\nkeep(repr(made))"
+    script = {"root": [code, f"approve()\nreturn repr(made), type(made) is {name}"], "child": f"return [{fields}]"}
+    inputs = {"Line": Line, "Order": Order, "Ticket": Ticket, "keep": lambda text: kept.append(text)}
+    assert Invoking(script, lambda: inputs, repl=EVERYTHING).through_a_pause() == (*kept, True)
+
+
+def test_the_nodes_own_code_gets_the_same_converted_result_again():
+    seen = []
+
+    def node(state):
+        seen.append(invoke(ReturnType(Line), ConfigOverride(llm=Script(["return {}"])), task="root"))
+        approve()
+
+    run = Thread(one_node(node))
+    run.start()
+    run.resume("yes")
+    assert seen == [seen[0]] * 2
+
+
 @pytest.mark.parametrize(
     ("steps", "step"),
     [
@@ -210,10 +243,21 @@ def test_a_folder_that_the_step_made_is_no_error_the_second_time(tmp_path):
 
 def test_what_an_exception_held_is_there_or_stops_the_resume():
     def fetch():
-        raise httpx.HTTPStatusError("409", request=None, response=httpx.Response(409))
+        raise httpx.HTTPStatusError("409", request=httpx.Request("GET", "/"), response=httpx.Response(409))
 
     inputs = {"fetch": fetch, "check": lambda: Order(number="many")}
     code = "try: check()\nexcept ValueError as e: kind = e.errors()[0]['type']\ntry: fetch()\nexcept Exception: pass"
     assert resumed(code, "kind", lambda: inputs) == "int_parsing"
-    with pytest.raises(JournalError, match=r"reads \.response of a HTTPStatusError"):
-        resumed("try: fetch()\nexcept Exception as e: getattr(e, 'response', None)", "1", lambda: inputs)
+    with pytest.raises(JournalError, match=r"reads \._request of a HTTPStatusError"):
+        resumed("try: fetch()\nexcept Exception as e: getattr(e, 'request', None)", "1", lambda: inputs)
+
+
+def test_a_printed_traceback_is_no_divergence():
+    def fail():
+        try:
+            {}.pop("inner")
+        except KeyError as error:
+            raise ValueError("outer") from error
+
+    code = "import traceback\ntry: fail()\nexcept ValueError: print(traceback.format_exc())"
+    assert resumed(code, "1", lambda: {"fail": fail}) == 1

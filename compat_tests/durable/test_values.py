@@ -6,15 +6,18 @@ import io
 import json
 import re
 import sqlite3
+import subprocess
 import sys
 import threading
 import uuid
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
+from time import gmtime
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
@@ -23,6 +26,7 @@ import numpy as np
 import pandas as pd
 import pydantic
 import pytest
+from dateutil import tz
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.documents import Document
@@ -82,6 +86,7 @@ VALUES = [
     *[Counter("aab"), OrderedDict(b=1, a=2), defaultdict(list, a=[1]), deque([1], 3), array.array("d", [1.5])],
     *[datetime(2026, 11, 1, 1, 30, fold=1, tzinfo=ZoneInfo("America/New_York")), datetime(2026, 1, 1, tzinfo=UTC)],
     *[date(2026, 1, 2), time(1, 2, tzinfo=timezone(timedelta(hours=2), "x")), timedelta(-1, 2, 3)],
+    *[datetime(2026, 1, 1, tzinfo=zone) for zone in (tz.tzutc(), tz.tzlocal(), tz.tzoffset("x", 7200))],
     *[Decimal("1.10"), Fraction(1, 3), uuid.UUID(int=5), Path("a/b"), re.compile("a", re.I), SimpleNamespace(a=(1,))],
     *[Line((Point(1, 2),)), Order(number=2, when="2026-01-01T00:00:00+02:00", link="https://example.com", more={1})],
     *[AIMessage("hi", id="1"), Document("text", metadata={"page": (1, 2)}), History([HistoryEntry("a", "b")])],
@@ -148,6 +153,34 @@ def test_arrays_and_tables():
     ):
         pd.testing.assert_frame_equal(stored_and_read(table), table)
     pd.testing.assert_series_equal(stored_and_read(by_day["kind"]), by_day["kind"])
+
+
+def test_a_columns_own_array():
+    for cells in (pd.Series(["a", "b", "a"]).unique(), pd.Categorical(["x"], ["y", "x"]), pd.array([1, None], "Int64")):
+        pd.testing.assert_series_equal(pd.Series(back := stored_and_read(cells)), pd.Series(cells))
+        assert type(back) is type(cells)
+
+
+def test_a_finished_process():
+    assert vars(stored_and_read(done := subprocess.CompletedProcess(["ls"], 0, b"a"))) == vars(done)
+
+
+def test_tuples_with_hidden_fields(tmp_path):
+    moment, status = stored_and_read(given := (gmtime(0), tmp_path.stat()))
+    assert ((moment, status), moment.tm_zone, status.st_mtime_ns) == (given, given[0].tm_zone, given[1].st_mtime_ns)
+
+
+def test_a_date_in_pytzs_utc():
+    zone = pytest.importorskip("pytz").UTC
+    assert stored_and_read(datetime(2026, 1, 1, tzinfo=zone)).tzinfo is zone
+
+
+def test_a_row_of_sqlites():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.row_factory = sqlite3.Row
+        row = connection.execute("""SELECT 1 AS id, 'a' AS 'say "x"', count(*)""").fetchone()
+    back = stored_and_read(row)
+    assert (back, back["ID"], back.keys()) == (row, 1, row.keys())
 
 
 def test_shared_and_circular_parts_stay_so():

@@ -257,6 +257,7 @@ class _Likely:
         self._tool, self._arguments = tool, arguments
 
     def __iter__(self) -> Iterator[type]:
+        yield from self._tool.classes if isinstance(self._tool, Reading) else ()
         yield from self._arguments.classes()
         function = getattr(self._tool.original, "func", None) or self._tool.original
         for cell in getattr(function, "__closure__", None) or ():

@@ -15,10 +15,11 @@ from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
-from ..fingerprint import attributes_of
+from ..fingerprint import attributes_of, is_component
+from ..repl.held import only_reads_itself
 from ..tools import is_model_code, public_methods
 from .classes import builtin_base, class_name, find_class, rebuild_error
-from .forms import FORMS, NUMPY_SCALAR, form_name
+from .forms import FORMS, INHERITED, form_name
 
 Tree = Any
 
@@ -38,6 +39,7 @@ _CONTAINERS: tuple[Any, ...] = (
     float,
 )
 _IMMUTABLE = (frozenset, tuple, str, bytes, int, float)
+_RECORDS = ("http.Cookie", "subprocess.CompletedProcess")
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
@@ -237,7 +239,7 @@ def set_attribute(holder: object, name: str, value: object) -> None:
 def _form_of(kind: type) -> str | None:
     if form_name(kind) in FORMS:
         return form_name(kind)
-    return NUMPY_SCALAR if NUMPY_SCALAR in map(form_name, kind.__mro__) else None
+    return next((name for name in map(form_name, kind.__mro__) if name in INHERITED), None)
 
 
 @lru_cache(maxsize=512)
@@ -259,14 +261,16 @@ def _layout(kind: type) -> Any:
 
 def _is_record(value: object, base: type) -> bool:
     """An object with methods of its own, such as a session, is a handle on something that a copy would not have."""
-    kind = type(value)
+    kind: Any = type(value)
+    if is_component(kind):
+        return False
     if base is not object or dataclasses.is_dataclass(kind) or hasattr(kind, "model_fields"):
         return True
-    if kind.__module__.partition(".")[0] in ("pydantic", "ipaddress", "collections"):
+    if kind.__module__.partition(".")[0] in ("pydantic", "ipaddress", "collections") or form_name(kind) in _RECORDS:
         return True
-    return not (callable(value) or hasattr(kind, "__getattr__")) and all(
-        map(is_model_code, public_methods(value).values())
-    )
+    if callable(value) or hasattr(kind, "__getattr__"):
+        return False
+    return only_reads_itself(kind) or all(map(is_model_code, public_methods(value).values()))
 
 
 def _contents(value: Any, base: Any) -> Any:

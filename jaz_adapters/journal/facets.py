@@ -11,11 +11,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from ..fingerprint import attributes_of, fingerprint
+from ..fingerprint import attributes_of, fingerprint, without_caches
 from ..history import History, HistoryEntry
 from ..hooks import Hook
 from ..llm import BaseLLM
@@ -27,7 +27,7 @@ from .forms import FORMS, form_name
 SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 
 _NEVER_ENTERED = (type, ModuleType, Enum, StandIn, Tool, History, HistoryEntry, Hook, BaseLLM, BaseException)
-_MACHINERY = frozenset({"asyncio", "concurrent", "logging", "threading", "typing", "weakref", "jaz_adapters"})
+_MACHINERY = frozenset("asyncio botocore concurrent logging threading typing weakref jaz_adapters".split())
 _RESOURCE_METHODS = ("close", "aclose", "__enter__", "__aenter__")
 
 
@@ -76,9 +76,7 @@ def _is_resource(kind: type) -> bool:
 def _attributes(value: object) -> dict[str, Any]:
     """Without caches, and without what the class's own `__getstate__` leaves out."""
     kind: Any = type(value)
-    held = attributes_of(value)
-    for name in _cached_names(kind):
-        held.pop(name, None)
+    held = without_caches(value)
     if _chooses_its_state(kind):
         with suppress(Exception):
             if isinstance(state := value.__getstate__(), dict):
@@ -105,11 +103,6 @@ def leaves_out(value: object, name: str) -> bool:
         return name not in _attributes(value)
     finally:
         object.__delattr__(value, name)
-
-
-@lru_cache(maxsize=1024)
-def _cached_names(kind: type) -> list[str]:
-    return [name for base in kind.__mro__ for name, member in vars(base).items() if isinstance(member, cached_property)]
 
 
 def _write_attributes(value: object, held: dict[str, Any]) -> None:

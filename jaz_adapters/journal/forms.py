@@ -7,10 +7,13 @@ import datetime
 import re
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from ..history import History
+from .responses import httpx_parts, httpx_response, requests_parts, requests_response
 
 
 class Form(NamedTuple):
@@ -100,8 +103,17 @@ def _timestamp(moment: Any, zone: Any) -> Any:
     return timestamp if zone is None else timestamp.tz_localize("UTC").tz_convert(zone)
 
 
+def _row(names: list[str], cells: tuple[Any, ...]) -> Any:
+    import sqlite3
+
+    columns = ", ".join('NULL AS "{}"'.format(name.replace('"', '""')) for name in names)
+    with closing(sqlite3.connect(":memory:")) as connection:
+        return sqlite3.Row(connection.execute(f"SELECT {columns}"), cells)
+
+
 _INDEX = Form(lambda index: [_column_parts(index), index.name, getattr(index, "freqstr", None)], _index)
-NUMPY_SCALAR = "numpy.generic"
+INHERITED = ("numpy.generic", "pandas.ExtensionArray")
+"""The forms that serve for subclasses too."""
 
 FORMS: dict[str, Form] = {
     "builtins.int": Form(lambda number: [hex(number)], lambda text: int(text, 16)),
@@ -122,6 +134,15 @@ FORMS: dict[str, Form] = {
         lambda zone: [zone.utcoffset(None).total_seconds()], _made_by("pydantic_core", "TzInfo")
     ),
     "zoneinfo.ZoneInfo": Form(lambda zone: [zone.key], _made_by("zoneinfo", "ZoneInfo")),
+    **{f"dateutil.{name}": Form(lambda _: [], _made_by("dateutil.tz", name)) for name in ("tzutc", "tzlocal")},
+    "dateutil.tzoffset": Form(
+        lambda zone: [zone.tzname(None), zone.utcoffset(None)], _made_by("dateutil.tz", "tzoffset")
+    ),
+    "pytz.UTC": Form(lambda _: ["UTC"], _made_by("pytz", "timezone")),
+    **{
+        f"{module}.{name}": Form(lambda fields: fields.__reduce__()[1], _made_by(module, name))
+        for module, name in (("time", "struct_time"), ("os", "stat_result"))
+    },
     "decimal.Decimal": Form(_text, _made_by("decimal", "Decimal")),
     "fractions.Fraction": Form(lambda ratio: ratio.as_integer_ratio(), _made_by("fractions", "Fraction")),
     "uuid.UUID": Form(_text, _made_by("uuid", "UUID")),
@@ -132,11 +153,18 @@ FORMS: dict[str, Form] = {
         f"pathlib.{name}": Form(_text, _made_by("pathlib", name))
         for name in ("PosixPath", "WindowsPath", "PurePosixPath", "PureWindowsPath")
     },
+    "sqlite3.Row": Form(lambda row: [row.keys(), tuple(row)], _row),
+    **{f"{name}.Response": Form(httpx_parts, partial(httpx_response, name)) for name in ("httpx", "httpx2")},
+    "requests.Response": Form(requests_parts, requests_response),
     "jaz_adapters.History": Form(lambda history: [list(history)], History),
     "numpy.ndarray": Form(_ndarray_parts, _ndarray),
-    NUMPY_SCALAR: Form(lambda scalar: [import_module("numpy").asarray(scalar)], lambda array: array[()]),
+    "numpy.generic": Form(lambda scalar: [import_module("numpy").asarray(scalar)], lambda array: array[()]),
     "pandas.DataFrame": Form(
         lambda frame: [[_column_parts(column) for _, column in frame.items()], frame.columns, frame.index], _frame
+    ),
+    "pandas.ExtensionArray": Form(
+        lambda cells: _column_parts(import_module("pandas").Series(cells)),
+        lambda *column: _series(list(column)).array,
     ),
     "pandas.Series": Form(lambda series: [_column_parts(series), series.index, series.name], _series),
     **{f"pandas.{name}Index": _INDEX for name in ("", "Datetime", "Timedelta", "Categorical", "Period", "Interval")},

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from ..exceptions import ConfigurationError
@@ -39,5 +39,7 @@ def is_marked(part: object) -> bool:
 class Reading(Tool):
     """A call that only reads the clock or draws by chance. Like any reading, it is stored with the next effect."""
 
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+    def __init__(self, name: str, function: Callable[..., Any], classes: Collection[type] = ()) -> None:
         super().__init__(name, repeatable(function), is_call=False)
+        self.classes = classes
+        """Those of its result. One that was made in a function or a step cannot be told by its name."""

@@ -93,7 +93,7 @@ class Objects:
         self._by_name: dict[str, _Tracked] = {}
         self.by_id: dict[int, _Tracked] = {}
         self.snapshots = Snapshots(self.by_id)
-        self._rewound: list[tuple[_Tracked, Snapshot, int]] = []
+        self._rewound: list[tuple[_Tracked, Snapshot, Snapshot, int]] = []
         self._lock = threading.RLock()
 
     def bind(self, name: str, holder: object) -> _Tracked:
@@ -101,6 +101,10 @@ class Objects:
             tracked = self.by_id.get(id(holder))
             if tracked is None:
                 self.by_id[id(holder)] = tracked = _Tracked(holder, name, self._journal)
+                # A part of another object, as `client.headers` is, has been rewound with it.
+                if whole := next((rewound for rewound in self._rewound if holder in rewound[1]), None):
+                    self._rewound.append((tracked, whole[1], whole[2], tracked.reached))
+                    tracked.reached = 0
             self._by_name[name] = tracked
             if changes := self._unbound.pop(name, None):
                 tracked.pending = deque(sorted([*tracked.pending, *changes], key=lambda change: change.number))
@@ -228,13 +232,15 @@ class Objects:
         is_stored = not any(is_lost(part[-1]) for change in tracked.pending for part in change.patch)
         if is_stored and first.can_restore() and not last.changed():
             with self._lock:
-                self._rewound.append((tracked, last, tracked.reached))
+                self._rewound.append((tracked, first, last, tracked.reached))
                 first.restore()
                 tracked.reached = reached_at_first
 
     def keep_for_rewind(self, name: str, tracked: _Tracked, first: Snapshot, reached_at_first: int) -> None:
         if first.changed():
-            last = Snapshot(tracked.holder, self.by_id)
+            last = Snapshot(
+                tracked.holder, {key for key, other in list(self.by_id.items()) if other.holder not in first}
+            )
             with _registry:
                 _rewinds[self._journal, name] = tracked.holder, first, last, reached_at_first
                 if len(_rewinds) > _REWINDS_KEPT:
@@ -245,7 +251,7 @@ class Objects:
         if self._rewound:
             with self._lock:
                 while self._rewound:
-                    tracked, last, reached = self._rewound.pop()
+                    tracked, _, last, reached = self._rewound.pop()
                     last.restore()
                     self._reach(tracked, reached)
 

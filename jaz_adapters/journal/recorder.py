@@ -30,17 +30,18 @@ from ..hooks.events import (
 from ..llm import LLMResponse
 from ..repl.base import Returned, TailCall
 from ..repl.steady import VARIABLES
-from ..repl.steady_calls import comes_out_differently
 from ..run import Run
 from ..text import cut_middle
 from ..tools import Tool
 from .calls import Runner, ToolCall
 from .codec import decode, encode
+from .facets import SCALARS
 from .marks import Reading
 from .objects import Bound
 from .questions import RETRY, ask_about_step
 from .readings import Readings
 from .shapes import in_place, reshaped, shape_of
+from .snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ..context import Context
@@ -48,6 +49,8 @@ if TYPE_CHECKING:
 
 _TIMED_OUT = "timed out: "
 _WARNING = re.compile(r"^.*:\d+: \w*Warning: .*\n(?:  .*\n)?", re.MULTILINE)
+_FRAMES = r"Traceback \(most recent call last\):\n  File .*\n(?:  .*\n)*"
+_TRACEBACK = re.compile(rf"{_FRAMES}(?:(?:(?!Traceback).+\n)+\n(?:The above exception|During handling) .*\n\n)?")
 _PRINTED_SET = re.compile(r"(?<=\{)[^{}:]+(?=\})")
 
 
@@ -254,6 +257,8 @@ class Recorder(Hook):
         output = without_addresses(event.entry.repl_output)
         if "Warning: " in output:  # Python shows each only once in a process.
             output = _WARNING.sub("", output)
+        if "  File " in output:  # A recorded exception comes back without its frames and its cause.
+            output = _TRACEBACK.sub("", output)
         if "{" in output:  # A set inside an object prints in the order of its hashes.
             output = _PRINTED_SET.sub(lambda members: ", ".join(sorted(members[0].split(", "))), output)
         summary = f"{type(outcome).__name__} {self.lane.branches} {len(event.code)} {event.code}{output}"
@@ -269,12 +274,11 @@ class Recorder(Hook):
                 self.run.halt(error)
             raise
 
-    def converted(self, annotation: object, given: object, value: object) -> Any:
-        """A result that was made into this type. On a resume, it has the defaults that it got the first time."""
-        if value is given or not comes_out_differently(annotation):
+    def converted(self, given: object, value: object) -> Any:
+        """What `ReturnType` made of a result. On a resume, it has the defaults that it got the first time."""
+        if value is given or type(value) in SCALARS:
             return value
-        # The closure holds the type, where the journal looks for a result's class.
-        tool = Reading("ReturnType", lambda given: (annotation, value)[1])
+        tool = Reading("ReturnType", lambda given: value, Snapshot(value).classes)
         return self.call_tool(current(), tool, (given,), {}, lambda tool, args, kwargs: tool.function(*args))
 
     def unexpected(self, what: str) -> BaseException:

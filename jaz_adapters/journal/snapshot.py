@@ -98,6 +98,9 @@ class Snapshot:
     def classes(self) -> set[type]:
         return {type(part.value) for part in self._parts.values()}
 
+    def __contains__(self, value: object) -> bool:
+        return id(value) in self._parts
+
     def path_to(self, value: object) -> Tree:
         """None unless the value is a part that could change, and so has an identity worth keeping."""
         part = self._parts.get(id(value))

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..exceptions import JournalError
 from ..fingerprint import attributes_of, fingerprint
-from ..repl.held import SPECIAL_METHODS, Role, can_call_its_tools, role_of
+from ..repl.held import SPECIAL_METHODS, WRITES, Role, can_call_its_tools, role_of
 from ..tools import Tool, is_data, is_model_code
 from .marks import is_repeatable, repeatable
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _SUPPLIERS = ("builtins", "collections", "pydantic.main")
 _READS = frozenset("len iter range reversed list tuple sorted enumerate zip items keys values get".split())
-_WRITES = frozenset("STORE_ATTR STORE_SUBSCR STORE_SLICE STORE_GLOBAL DELETE_ATTR DELETE_SUBSCR MAKE_FUNCTION".split())
+_WRITES = WRITES | {"MAKE_FUNCTION"}
 
 
 class Entering(Tool):

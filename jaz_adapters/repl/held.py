@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import dis
 import re
 from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from enum import Enum, auto
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from itertools import chain, compress
-from types import FunctionType, MappingProxyType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..fingerprint import attributes_of, without_addresses
+from ..fingerprint import attributes_of, is_component, is_models_class, without_addresses
 from ..tools import StandIn, Tool, bindable, class_members, is_data, is_model_code, public_attributes, public_methods
 
 SPECIAL_METHODS = frozenset(
@@ -24,6 +26,11 @@ SPECIAL_METHODS = frozenset(
 _PURE = frozenset(
     "builtins collections datetime decimal fractions functools ipaddress itertools json math numpy operator _operator "
     "pandas pydantic pydantic_core re statistics string textwrap typing unicodedata jaz_adapters".split()
+)
+WRITES = frozenset("STORE_ATTR STORE_SUBSCR STORE_SLICE STORE_GLOBAL DELETE_ATTR DELETE_SUBSCR IMPORT_NAME".split())
+_ACTS = frozenset(
+    "add append appendleft clear discard extend insert pop popitem popleft remove reverse setdefault sort update "
+    "next open print setattr delattr now utcnow today".split()
 )
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque, MappingProxyType)
 _DEEPEST_OBJECT, _WORTH_A_SCAN = 3, 50
@@ -48,17 +55,19 @@ def role_of(value: object) -> Role:
 
 
 def _role_of_its_class(value: object) -> Role:
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, type | Enum | BaseException | StandIn):
         return Role.INERT
     if isinstance(value, ModuleType):
         return Role.MODULE
     if kind in (ChainMap, UserDict, UserList):
         return Role.RECORD
-    if any(map(is_model_code, vars(kind).values())):
+    if is_models_class(kind):
         return Role.CONTAINER if isinstance(value, _CONTAINERS) else Role.RECORD
     if callable(value) or isinstance(bindable("", value), Tool):
         return Role.CALLABLE
+    if is_component(kind):
+        return Role.OBJECT
     if _package(kind) in _PURE or kind.__module__.startswith("langchain_core.messages") or hasattr(kind, "__array__"):
         return Role.CONTAINER if isinstance(value, _CONTAINERS) else Role.INERT
     members = class_members(kind)
@@ -73,7 +82,7 @@ def _role_of_its_class(value: object) -> Role:
 
 
 def _has_properties(kind: type) -> bool:
-    return any(isinstance(member, property) for member in class_members(kind).values())
+    return any(isinstance(member, property | cached_property) for member in class_members(kind).values())
 
 
 def _package(value: object) -> str:
@@ -96,6 +105,61 @@ def methods_of_class(kind: type) -> dict[str, FunctionType]:
         return {}
     members = {name: getattr(member, "__func__", member) for name, member in class_members(kind).items()}
     return {name: member for name, member in members.items() if name[:1] != "_" and type(member) is FunctionType}
+
+
+def methods_that_reach_out(kind: type) -> dict[str, FunctionType]:
+    """Those of a record or component that may use a connection which is already open, unseen by any audit event."""
+    members = {name: member for name, member in class_members(kind).items() if type(member) is FunctionType}
+    if is_component(kind):  # Each method that waits for something has an async twin.
+        twins = {name: getattr(kind, name) for name in dir(kind) if name[:1] != "_" and hasattr(kind, f"a{name}")}
+        return {name: member for name, member in twins.items() if type(member) is FunctionType}
+    return {name: member for name, member in members.items() if any(map(_is_client, _outer_values(member)))}
+
+
+def _is_client(value: object) -> bool:
+    kind: Any = type(value)
+    return role_of(value) is Role.OBJECT and (hasattr(kind, "close") or is_component(kind))
+
+
+def _outer_values(function: FunctionType) -> Iterator[object]:
+    for instruction in _instructions(function.__code__):
+        if instruction.opname == "LOAD_GLOBAL" and instruction.argval in function.__globals__:
+            yield function.__globals__[instruction.argval]
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The variable is not set yet.
+            yield from [] if name == "__class__" else [cell.cell_contents]
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            yield from _instructions(constant)
+
+
+@lru_cache(maxsize=256)
+def only_reads_itself(kind: type) -> bool:
+    """A record in all but name, such as one with a `total` or a `to_dict`: no method changes or reaches anything."""
+    members = class_members(kind)
+    if is_component(kind) or not members.keys().isdisjoint([*SPECIAL_METHODS, "__getattr__", "__call__"]):
+        return False
+    parts = [getattr(part, "__func__", part) for name, part in members.items() if name[:2] != "__"]
+    return all(_only_reads(part.fget if isinstance(part, property) else part) for part in parts)
+
+
+def _only_reads(member: object) -> bool:
+    if type(member) is not FunctionType:
+        return type(member) in (str, int, float, bool, type(None), MemberDescriptorType)
+    return not any(
+        instruction.opname in WRITES or (instruction.opcode in dis.hasname and instruction.argval in _ACTS)
+        for instruction in _instructions(member.__code__)
+    ) and all(map(_is_pure, _outer_values(member)))
+
+
+def _is_pure(value: Any) -> bool:
+    if isinstance(value, ModuleType):
+        return value.__name__ in _PURE
+    return role_of(value) is Role.INERT and _package(value) in _PURE
 
 
 def held_in(name: str, root: object) -> Iterator[tuple[str, object]]:
@@ -169,6 +233,8 @@ def _may_hold_a_tool(level: list[Any]) -> bool:
         for kind in set(kinds):
             if (role := role_of(level[kinds.index(kind)])) is Role.INERT:
                 continue
+            if role is Role.OBJECT and only_reads_itself(kind):
+                role = Role.RECORD
             values = list(compress(level, map({kind}.__contains__, kinds)))
             if role in (Role.OBJECT, Role.MODULE) or (role is Role.CALLABLE and any(map(_is_tool, values))):
                 return True
@@ -188,7 +254,8 @@ def _unseen(values: list[Any], seen: set[int]) -> list[Any]:
 
 def _contents(kind: type, role: Role, values: list[Any]) -> Iterable[Any]:
     if role is Role.RECORD:
-        read: Any = vars if values and hasattr(values[0], "__dict__") else attributes_of
+        is_all_in_dict = values and hasattr(values[0], "__dict__") and not getattr(kind, "__private_attributes__", None)
+        read: Any = vars if is_all_in_dict else attributes_of
         return chain.from_iterable(map(dict.values, map(read, values)))
     if issubclass(kind, dict):
         return chain.from_iterable(map(dict.values, values))

@@ -66,6 +66,7 @@ class JournalledStep:
         self._door, self._variables, self._watch, self._finishers = door, variables, watch, finishers
         self._thread: int | None = threading.get_ident()
         self._calls = 0
+        self._is_rerun = False
         self._guard: Callable[..., None] | None = None
         self._workers: set[Any] | None = None
         """None unless its code is running."""
@@ -80,13 +81,18 @@ class JournalledStep:
 
     def begin(self, code: CodeType, step: Step) -> None:
         self._variables.begin(code, plan := self._door.observe(VARIABLES, ""))
-        self._guard = self._watch.guard_a_rerun() if plan and self._watch else None
-        self._stand_guard(True)
+        self._is_rerun = bool(plan)
+        self._post_guard()
         self._workers = step.workers
+
+    def _post_guard(self) -> None:
+        if self._is_rerun and self._watch and not self._guard and self._thread == threading.get_ident():
+            self._guard = self._watch.guard_a_rerun()
+            self._stand_guard(True)
 
     def close(self) -> None:
         self._stand_guard(False)
-        self._guard = None
+        self._guard, self._is_rerun = None, False
 
     def _stand_guard(self, is_on: bool) -> None:
         if self._guard:
@@ -116,6 +122,7 @@ class JournalledStep:
         result = self._checked(self._door.call_tool, tool.is_call, tool, args, kwargs)
         if self._watch:
             self._watch.adopt_result(tool, result)
+            self._post_guard()
         return result
 
     def invoke(self, *arguments: Any) -> Any:

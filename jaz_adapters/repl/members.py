@@ -6,11 +6,13 @@ They run the user's code just as methods do, and what they give may have methods
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from ..fingerprint import is_component
 from ..journal.marks import repeatable
 from ..journal.uses import operate
 from ..tools import StandIn, Tool, is_model_code, original
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from .watch import Watch
 
 _MISSING = object()
+# These only make another component, which cannot be stored. So they run again, and its methods are tools.
+_BUILDS = re.compile(r"(as|with|bind|configurable)(_\w+)?|pipe|pick|assign|map")
 
 
 class Members(StandIn):
@@ -39,6 +43,8 @@ class Members(StandIn):
         member = getattr(type(holder), name, None)
         if isinstance(member, FunctionType) and member.__module__ == "collections.abc":
             return MethodType(member, self)  # What it does, or a view that it gives, comes back through here.
+        if isinstance(member, FunctionType) and _BUILDS.fullmatch(name) and is_component(cast(Any, type(holder))):
+            return lambda *args, **kwargs: watch.adopt(f"{path}.{name}()", member(holder, *args, **kwargs))
         is_computed = _is_property(holder, name) or (
             hasattr(type(holder), "__getattr__") and inspect.getattr_static(holder, name, _MISSING) is _MISSING
         )

@@ -40,12 +40,7 @@ def of_now(callee: Any) -> Any:
 def _way_to_make(kind: type) -> Callable[[Any, Any], Any] | None:
     if kind.__module__.startswith("numpy.random"):
         return None if kind.__name__ == "Generator" else _seeded
-    return _recorded if comes_out_differently(kind) else None
-
-
-def comes_out_differently(annotation: object) -> bool:
-    """Whether making a value of this type may read the clock or draw by chance."""
-    return any(_reads_a_source(code, _DEEPEST_CALL) for code in _run_to_make(annotation, set()))
+    return _recorded if any(_reads_a_source(code, _DEEPEST_CALL) for code in _run_to_make(kind, set())) else None
 
 
 def _seeded(make: Any, kind: type) -> Callable[..., Any]:
@@ -59,13 +54,13 @@ def _seeded(make: Any, kind: type) -> Callable[..., Any]:
 
 def _recorded(make: Any, kind: type | None) -> Callable[..., Any]:
     def made(*args: Any, **kwargs: Any) -> Any:
-        assert kind is None or isinstance(kind, type)  # In the closure, the journal finds the very class.
         return make(*args, **kwargs)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if (step := ACTIVE.get()) is None:
             return make(*args, **kwargs)
-        return step.outside(step.door.call_tool, Reading(getattr(make, "__name__", "call"), made), args, kwargs)
+        tool = Reading(getattr(make, "__name__", "call"), made, [kind] if kind else ())
+        return step.outside(step.door.call_tool, tool, args, kwargs)
 
     return call
 

@@ -13,10 +13,11 @@ from functools import cached_property, lru_cache, partial
 from types import CodeType, FrameType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, cast
 
+from ..fingerprint import is_component
 from ..journal.marks import is_marked, is_repeatable
 from ..journal.uses import Walk
 from ..tools import PLAIN, StandIn, Tool, bindable, class_members, is_model_code
-from .held import SPECIAL_METHODS, Role, held_in, methods_of_class, role_of
+from .held import SPECIAL_METHODS, Role, held_in, methods_of_class, methods_that_reach_out, role_of
 from .members import members_of
 from .steady import builtin_name
 from .step import ACTIVE
@@ -38,6 +39,7 @@ class Watch:
         self._functions: dict[int, tuple[object, object]] = {}
         self._stand_ins: list[StandIn] = []
         self._kinds: set[type] = set()
+        self._records: set[type] = set()
         self._guarded: dict[CodeType, str] = {}
         self._inputs: dict[str, object] = {}
 
@@ -64,6 +66,7 @@ class Watch:
                     self._guard(f"{name}.{method}", function)
             elif type(value) not in _SCALARS and id(value) not in looked_into:
                 self._look_into(name, value)
+                self._guard_records(value)
         self._inputs |= inputs
         if caller:
             runtime.tool_objects = caller._runtime.tool_objects | runtime.tool_objects
@@ -90,11 +93,26 @@ class Watch:
                 if id(found) not in self._functions:
                     self._functions[id(found)] = found, runtime.adopt(path, bindable(path, found))
                     self._guard(path, found)
+                    if not SPECIAL_METHODS.isdisjoint(class_members(type(found))):
+                        runtime.tool_objects[id(found)] = path, found
                 self.objects = self.functions = True
             elif id(found) not in runtime.tool_objects:
                 runtime.tool_objects[id(found)] = path, found
                 self.objects = True
-            self._kinds.add(type(found))
+            self._kinds.add(kind := cast(Any, type(found)))
+            if is_component(kind):  # Model code may put it into a chain.
+                self._guard_methods(path, found)
+
+    def _guard_records(self, value: Any) -> None:
+        """Their methods run again. A list is judged by its first item."""
+        record = value[0] if type(value) in (list, tuple) and value else value
+        if (kind := type(record)) not in PLAIN and kind not in self._records and role_of(record) is Role.RECORD:
+            self._records.add(kind)
+            self._guard_methods(kind.__name__, record)
+
+    def _guard_methods(self, path: str, holder: object) -> None:
+        for name, function in methods_that_reach_out(type(holder)).items():
+            self._guard(f"{path}.{name}", function)
 
     def _guard(self, path: str, function: Any) -> None:
         code = getattr(function, "__code__", None)
@@ -141,6 +159,7 @@ class Watch:
 
     def adopt_result(self, tool: Tool, result: object) -> None:
         """A repeatable tool is called again for a result that cannot be stored. That result's methods must not be."""
+        self._guard_records(result)
         if self.objects and tool.is_call and type(result) not in _SCALARS and is_repeatable(tool):
             self._look_into(f"{tool.name}()", result)
 
@@ -152,13 +171,17 @@ def _may_give_an_object(function: object) -> bool:
 
 @lru_cache(maxsize=256)
 def _needs_watching(kind: Any) -> bool:
-    return is_marked(kind) or any(
-        (
-            name in SPECIAL_METHODS
-            or name == "__getattr__"
-            or (name[:1] != "_" and isinstance(member, property | cached_property | MemberDescriptorType))
-            or (is_marked(member) and _may_give_an_object(member))
+    return (
+        is_marked(kind)
+        or is_component(kind)
+        or any(
+            (
+                name in SPECIAL_METHODS
+                or name == "__getattr__"
+                or (name[:1] != "_" and isinstance(member, property | cached_property | MemberDescriptorType))
+                or (is_marked(member) and _may_give_an_object(member))
+            )
+            and not is_model_code(getattr(member, "fget", member))
+            for name, member in class_members(kind).items()
         )
-        and not is_model_code(getattr(member, "fget", member))
-        for name, member in class_members(kind).items()
     )
