@@ -26,7 +26,7 @@ _NEEDS_EXPRESSION_PASS = re.compile(rf"__(?!history__)\w+?__|\*\*|{FRAME_ATTRIBU
 _NARROW_EXCEPTIONS = frozenset(
     name for name, value in vars(builtins).items() if isinstance(value, type) and issubclass(value, Exception)
 ) - {"Exception", "ExceptionGroup"}
-_REWRITTEN_KEYWORDS = frozenset({"return", "raise", "try", "with"})
+_REWRITTEN_KEYWORD = re.compile(r"\b(?:return|raise|try|with)\b")
 _ECHOES_NOTHING = re.compile(r"(?:if|for|while|def|class|import|from|elif|else|pass)\b|[\w., ]+[-+*/]?=(?!=)")
 _LOAD = ast.Load()
 
@@ -41,10 +41,10 @@ def compile_step(
     """`tool_methods` are the attribute names that may be tools; `finishers` the functions that end the invoke."""
     # Python normalises identifiers, so the look at the text has to as well.
     text = source if source.isascii() else unicodedata.normalize("NFKC", source)
-    words = set(_WORD.findall(text))
-    has_guarded_expression = _NEEDS_EXPRESSION_PASS.search(text) or not words.isdisjoint(tool_methods)
-    is_rewritten = rewrite or has_guarded_expression or not words.isdisjoint(_REWRITTEN_KEYWORDS)
-    if not is_rewritten and has_nothing_to_echo(text):
+    has_guarded_expression = _NEEDS_EXPRESSION_PASS.search(text) or (
+        tool_methods and not set(_WORD.findall(text)).isdisjoint(tool_methods)
+    )
+    if not (rewrite or has_guarded_expression or _REWRITTEN_KEYWORD.search(text)) and has_nothing_to_echo(text):
         return compile(source, filename, "exec", dont_inherit=True)
     body = parse(source, filename).body
     if has_guarded_expression:
@@ -57,7 +57,7 @@ def compile_step(
     at = _place(body[-1]) if body else _FIRST_LINE
     echoed = [body.pop().value] if body and isinstance(body[-1], ast.Expr) else []  # type: ignore[attr-defined]
     body.append(ast.Return(_runtime_call("end", echoed, at), **at))
-    if names := sorted(words - {RUNTIME_NAME, "__class__"}):
+    if names := sorted(set(_WORD.findall(text)) - {RUNTIME_NAME, "__class__"}):
         body.insert(0, ast.Global(names, **_FIRST_LINE))
     parameters = ast.arguments([], [ast.arg(RUNTIME_NAME, **_FIRST_LINE)], None, [], [], None, [])
     function = ast.FunctionDef(STEP_FUNCTION, parameters, body, [], **_FIRST_LINE)
@@ -72,12 +72,13 @@ def has_nothing_to_echo(text: str) -> bool:
     """Whether the last statement is surely a print or no expression. In doubt, the syntax tree decides."""
     if ";" in text or '"""' in text or "'''" in text or "\\\n" in text or "\r" in text:
         return False
-    lines = text.split("\n")
-    start = next((n for n in range(len(lines) - 1, -1, -1) if lines[n][:1] not in " \t#"), 0)
-    last = "\n".join(lines[start:])
+    start = text.rfind("\n")
+    while start >= 0 and text[start + 1 : start + 2] in " \t#\n":
+        start = text.rfind("\n", 0, start)
+    last = text[start + 1 :]
     if last.count("(") + last.count("[") + last.count("{") != last.count(")") + last.count("]") + last.count("}"):
         return False
-    return bool(_ECHOES_NOTHING.match(last)) or (last.startswith("print(") and last.endswith(")"))
+    return (last.startswith("print(") and last.endswith(")")) or bool(_ECHOES_NOTHING.match(last))
 
 
 Place = dict[str, Any]
