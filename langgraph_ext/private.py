@@ -10,10 +10,10 @@ import dataclasses
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial, wraps
-from typing import Any
+from typing import Any, get_type_hints
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
@@ -303,8 +303,16 @@ def passing_results(tool: BaseTool, through: Callable[[Any], Any]) -> BaseTool:
         return through(await tool._arun(*args, **kwargs))
 
     twin = tool.model_copy()
-    vars(twin).update(_run=run, _arun=arun)
+    vars(twin).update(_run=_with_settled_signature(run), _arun=_with_settled_signature(arun))
     return twin
+
+
+def _with_settled_signature(function: Any) -> Any:
+    """LangChain reads it at each call, and would compile each annotation that is a string again."""
+    with suppress(Exception):  # An annotation may name what was never imported, which LangChain puts up with.
+        signature, hints = inspect.signature(function, eval_str=True), get_type_hints(function, include_extras=True)
+        function.__signature__, function.__annotations__ = signature, hints
+    return function
 
 
 def injected_names(tool: BaseTool) -> frozenset[str]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
 from langgraph.func import task
@@ -201,3 +201,18 @@ def test_a_tools_value_is_seen_before_it_becomes_a_message_and_it_still_gets_its
     call = {"type": "tool_call", "name": "colours", "args": {}, "id": "1"}
     message = asyncio.run(twin.ainvoke(call, config)) if is_async else twin.invoke(call, config)
     assert message == colours.invoke(call, config) and seen == [["red", True]]
+
+
+def test_a_copy_of_a_tool_class_keeps_its_injected_arguments_and_bears_an_unknown_annotation():
+    class Injected(BaseTool):
+        def _run(self, runtime: "ToolRuntime", config: "RunnableConfig") -> "str":
+            return f"{runtime} {config['tags']}"
+
+    class Unknown(BaseTool):
+        def _run(self, text: "NeverImported") -> str:  # noqa: F821
+            return text
+
+    injected = passing_results(Injected(name="a", description="A."), str.upper)
+    assert injected_names(injected) == {"runtime"}
+    unknown = Unknown(name="b", description="B.", args_schema={"properties": {"text": {}}})
+    assert passing_results(unknown, str.upper).invoke({"text": "hi"}) == "HI"

@@ -1,6 +1,7 @@
-"""The `python` tool of one agent."""
+"""The `python` tool of one agent.
 
-from __future__ import annotations
+Annotations are not postponed here, because LangChain would compile the tool's again at each call.
+"""
 
 import textwrap
 from collections.abc import Mapping
@@ -55,6 +56,18 @@ class _Arguments(BaseModel):
     code: str = Field(description="The Python to run.")
 
 
+class _Direct(StructuredTool):
+    """It skips the search of its functions' signatures for a config and callbacks, which they do not take."""
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        assert self.func is not None
+        return self.func(*args, **kwargs)
+
+    async def _arun(self, *args: Any, **kwargs: Any) -> Any:
+        assert self.coroutine is not None
+        return await self.coroutine(*args, **kwargs)
+
+
 class PythonTool:
     def __init__(
         self, agent: Agent, hooks: TurnHooks, for_children: ConfigOverride, failures: Recent[Exception]
@@ -72,7 +85,7 @@ class PythonTool:
         async def apython(code: str, runtime: ToolRuntime[Any, Any]) -> Command[Any]:
             return await on_own_thread(lambda: self._call(code, runtime))
 
-        return StructuredTool.from_function(
+        return _Direct.from_function(
             python, apython, name=PYTHON, description=self._description(), args_schema=_Arguments
         )
 
