@@ -38,6 +38,12 @@ def test_a_child_that_runs_out_of_steps_is_an_ordinary_exception(host):
         assert host(Script({"root": parent, "child": "pass"})) == ("IterationLimitExhaustedError", 3)
 
 
+def test_a_parent_is_not_left_to_raise_its_childs_limit(host):
+    parent = ["invoke('child')", "return __history__[0].repl_output"]
+    with IterationLimit(3):
+        assert "Do this part yourself." in host(Script({"root": parent, "child": "pass"}))
+
+
 def test_a_positional_step_limit_is_for_that_call_alone(host):
     llm = Script({"root": "answer = invoke('child')\nreturn answer", "child": ["pass"] * 5 + ["return 1"]})
     assert host(llm, IterationLimit(2)) == 1

@@ -16,6 +16,7 @@ _STATEMENT = re.compile(
     r"|[A-Za-z_][\w.]*(?:[(\[]|(?:\s*,\s*\w+)*\s*(?:[-+*/|]|:[\w\[\], |.]+)?=))"
 )
 _FENCE = re.compile(r"(`{3,})[ \t]*([\w+-]*)[ \t]*\n")
+_GUESSED_OUTPUT = re.compile(r"\n(?:Output|Observation|It printed):")
 _PYTHON = frozenset({"python", "python3", "py", "repl", "ipython", "tool_code"})
 # Each try parses the code again, so a reply full of fences must not get one for each.
 _MOST_TRIES = 100
@@ -89,6 +90,18 @@ def _close(text: str, closing: str) -> tuple[str, str]:
 
 
 def _after_prose(text: str) -> str:
+    return _before_guessed_output(_from_first_statement(text))
+
+
+def _before_guessed_output(code: str) -> str:
+    """With no fence to close, a model may go on to write what it thinks the code will print."""
+    guess = _GUESSED_OUTPUT.search(code) if ":" in code else None
+    if guess and not _is_python(code) and _is_python(code[: guess.start()]):
+        return _tidy(code[: guess.start()])
+    return code
+
+
+def _from_first_statement(text: str) -> str:
     if _STATEMENT.match(text) or _is_python(text):
         return _tidy(text)
     lines = text.split("\n")

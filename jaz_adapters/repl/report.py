@@ -6,6 +6,7 @@ import difflib
 import traceback
 from collections.abc import Collection
 
+from ..exceptions import IterationLimitExhaustedError
 from ..text import cut_middle
 from ..tools import STEP_FILE_PREFIX
 from .guard import SOURCES_NAME
@@ -59,6 +60,8 @@ def _advice(error: BaseException, names: Collection[str]) -> str:
         return ". Exiting is not allowed. To finish, use `return value`."
     if isinstance(error, SyntaxError) and "'await' outside" in (error.msg or ""):
         return ". Call tools and invoke as plain functions, without await."
+    if isinstance(error, IterationLimitExhaustedError):
+        return " Only the user can do that. Do this part yourself."
     if not isinstance(error, NameError) or not error.name:
         return ""
     if error.name in ("invoke", "invoke_all"):
