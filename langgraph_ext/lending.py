@@ -15,6 +15,7 @@ from jaz_adapters.tools import named
 
 from .conversation import Conversation, ShowLastMessage
 from .durable import checkpointed_task
+from .llm import resolved
 from .private import task_id
 from .turns import Turn
 
@@ -24,12 +25,12 @@ T = TypeVar("T")
 class Lending:
     def __init__(self, llm: object, tools: Iterable[object], hooks: Iterable[object], sub_llm: object) -> None:
         if llm is None:
-            raise ConfigurationError("No model was given. Pass a LangChain chat model or a LiteLLM model id.")
+            raise ConfigurationError("No model was given. Pass a LangChain chat model or a model id.")
         if not isinstance(tools, Iterable) or hasattr(tools, "invoke") or isinstance(tools, str):
             raise ConfigurationError("tools= takes a list of the tools themselves, such as [search].")
-        root = ConfigOverride(llm=llm)
+        root = ConfigOverride(llm=resolved(llm))
         self._positional = (root, *checked_hooks(hooks), ShowLastMessage())
-        self._for_children = root if sub_llm is None else ConfigOverride(llm=sub_llm)
+        self._for_children = root if sub_llm is None else ConfigOverride(llm=resolved(sub_llm))
         self._tools = bind_all(named(tools))
 
     def run(self, inputs: Mapping[str, Any], node: Callable[[], T]) -> T:

@@ -307,6 +307,11 @@ def passing_results(tool: BaseTool, through: Callable[[Any], Any]) -> BaseTool:
     return twin
 
 
+def has_async_method(tool: BaseTool) -> bool:
+    """Whether a subclass brings one of its own. The inherited one runs the sync method on a thread."""
+    return type(tool)._arun is not BaseTool._arun
+
+
 def _with_settled_signature(function: Any) -> Any:
     """LangChain reads it at each call, and would compile each annotation that is a string again."""
     with suppress(Exception):  # An annotation may name what was never imported, which LangChain puts up with.

@@ -17,7 +17,7 @@ from jaz_adapters.protocol.preview import type_name
 from jaz_adapters.protocol.schema import describe_parameters
 from jaz_adapters.tools import Tool
 
-from .private import Task, injected_names, with_injected
+from .private import Task, has_async_method, injected_names, with_injected
 from .unobserved import is_plain, unobserved_arguments
 from .updates import CALL_ID_PREFIX, pending
 
@@ -137,7 +137,7 @@ def _schema(tool: BaseTool) -> dict[str, Any]:
 def _implementations(tool: BaseTool) -> tuple[bool, bool]:
     if isinstance(tool, StructuredTool | SimpleTool):
         return tool.func is not None, tool.coroutine is not None
-    return True, type(tool)._arun is not BaseTool._arun
+    return True, has_async_method(tool)
 
 
 def _returns(tool: BaseTool) -> str:

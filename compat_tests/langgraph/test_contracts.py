@@ -18,6 +18,7 @@ from jaz_adapters.exceptions import ConfigurationError
 from langgraph_ext.private import (
     Task,
     custom_stream_writer,
+    has_async_method,
     injected_names,
     passing_results,
     send,
@@ -216,3 +217,19 @@ def test_a_copy_of_a_tool_class_keeps_its_injected_arguments_and_bears_an_unknow
     assert injected_names(injected) == {"runtime"}
     unknown = Unknown(name="b", description="B.", args_schema={"properties": {"text": {}}})
     assert passing_results(unknown, str.upper).invoke({"text": "hi"}) == "HI"
+
+
+def test_a_tool_class_shows_whether_it_has_an_async_method():
+    class Plain(BaseTool):
+        def _run(self):
+            return "sync"
+
+    class Both(Plain):
+        async def _arun(self):
+            return "async"
+
+    tools = [kind(name="tool", description="") for kind in (Plain, Both)]
+    assert [(has_async_method(one), asyncio.run(one.ainvoke({}))) for one in tools] == [
+        (False, "sync"),
+        (True, "async"),
+    ]

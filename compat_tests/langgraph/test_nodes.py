@@ -7,21 +7,24 @@ from typing import Annotated, Literal
 
 import pydantic
 import pytest
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import MessagesState
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command, interrupt
 
 from jaz_adapters import ConfigOverride, ainvoke, invoke
 from jaz_adapters.exceptions import ConfigurationError, InputError
 from jaz_adapters.hooks import IterationLimit, ReturnType
+from jaz_adapters.llm import MockLLM
 from langgraph_ext import invoke_node, retrofit
 
 from ..scripted import Script, ScriptedChatModel
+from ..server import KEY
 from ..test_long_runs import RECIPE
 from .graphs import asking, both_ways, graph_of, run, stream
 
@@ -236,3 +239,18 @@ def test_a_keyword_that_langchain_would_drop_is_refused():
     llm = Script(["loose('a', z=1)", "import json\nreturn json.decoder.JSONDecodeError.__name__"])
     assert graph_of(invoke_node(llm, tools=[loose])).invoke(asking("go"))["messages"][-1].content == "JSONDecodeError"
     assert "unexpected keyword argument 'z'" in llm.shown()
+
+
+def test_a_node_takes_a_model_id_in_langchains_form(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_API_BASE", server.url)
+    server.llm = MockLLM(["answer = invoke(task='Part.')\nreturn answer", "return 'done'"])
+    node = invoke_node("openai:gpt-4o", sub_llm="openai:gpt-4o-mini")
+    graph = StateGraph(MessagesState).add_node("solve", node).add_edge(START, "solve").compile()
+    assert graph.invoke({"messages": "Go."})["messages"][-1].content == "done"
+    assert [body["model"] for body in server.bodies] == ["gpt-4o", "gpt-4o-mini"]
+
+
+def test_a_callback_handler_among_the_hooks_is_told_where_it_goes():
+    with pytest.raises(ConfigurationError, match="callbacks="):
+        invoke_node(MockLLM([]), hooks=[BaseCallbackHandler()])
