@@ -81,6 +81,9 @@ def _first_block(text: str, tags: tuple[str, str]) -> Block | None:
 
 def _close(text: str, closing: str) -> tuple[str, str]:
     """Split at the first closing mark that leaves whole Python, so that one in a string or a comment stays there."""
+    code, _, rest = text.partition(closing)
+    if code.endswith("\n") and not rest.strip():
+        return code, rest
     marks = [match.start() for match in islice(re.finditer(re.escape(closing), text), _MOST_TRIES)]
     ends = sorted(
         [*marks, len(text)], key=lambda end: end < len(text) and "#" in text[text.rfind("\n", 0, end) + 1 : end]
@@ -95,7 +98,7 @@ def _after_prose(text: str) -> str:
 
 def _before_guessed_output(code: str) -> str:
     """With no fence to close, a model may go on to write what it thinks the code will print."""
-    guess = _GUESSED_OUTPUT.search(code) if ":" in code else None
+    guess = _GUESSED_OUTPUT.search(code)
     if guess and not _is_python(code) and _is_python(code[: guess.start()]):
         return _tidy(code[: guess.start()])
     return code
@@ -136,6 +139,8 @@ def _tidy(code: str) -> str:
 
 
 def _is_python(text: str) -> bool:
+    if text.startswith(("`", "<")):  # Most replies do, and a parse costs as much as running the step.
+        return False
     try:
         syntax.parse(_tidy(text))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
