@@ -94,6 +94,12 @@ def test_a_reply_with_no_code_gets_a_nudge(host, reply):
     assert all(message["content"].strip() for message in llm.requests[-1])
 
 
+def test_prose_that_is_repeated_gets_another_nudge(host):
+    llm = Script(["It is forty-two.", "It is forty-two.", "return 42"])
+    assert host(llm) == 42
+    assert ["your next step" in request[-1]["content"] for request in llm.requests] == [False, False, True]
+
+
 def test_a_reply_cut_off_by_the_token_limit_is_not_run(host):
     paid = []
     llm = Script([LLMResponse("pay(10)", truncated=True), "return 0"])

@@ -18,6 +18,7 @@ from .window import Window
 # Shares of the window. An output must be smaller than the gap between the warning and the harness's hand-over.
 INPUTS_SHARE, OUTPUT_SHARE, RECENT_SHARE = 0.3, 0.15, 0.2
 _REPEATED = "(The same step, with the same result. Return the answer if you have it, or try another way.)"
+_STILL_NO_CODE = "Write a Python `return` statement with your answer, or the code for your next step."
 
 
 class Restart(NamedTuple):
@@ -88,10 +89,10 @@ class View:
         reply, observation = self._shown(
             reply if was_run else cut_middle(reply, self.window.room(OUTPUT_SHARE)), output
         )
-        self._repeats = self._repeats + 1 if was_run and output and self._last_step == (reply, observation) else 0
+        self._repeats = self._repeats + 1 if output and self._last_step == (reply, observation) else 0
         self._last_step = reply, observation
         if self._repeats == 1:
-            observation = f"{observation.rstrip()}\n{_REPEATED}"
+            observation = f"{observation.rstrip()}\n{_REPEATED if was_run else _STILL_NO_CODE}"
         self.transcript.add_step(reply, observation)
         return observation
 
