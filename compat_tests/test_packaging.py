@@ -4,9 +4,12 @@ import subprocess
 import sys
 import venv
 import zipfile
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import pytest
+
+from jaz_adapters.hosts import FRAMEWORKS
 
 ROOT = Path(__file__).parent.parent
 ANSWER = """
@@ -46,6 +49,10 @@ def test_the_wheel_has_the_types_and_the_licence_and_nothing_stray(wheel):
     assert {f"{package}/py.typed" for package in packages} <= set(names)
     assert {name.partition("/")[0] for name in names if "dist-info" not in name} == packages
     assert any(name.endswith("licenses/LICENSE") for name in names)
+
+
+def test_the_core_knows_the_name_of_each_entry_point():
+    assert entry_points(group="jaz_adapters.hosts").names == set(FRAMEWORKS)
 
 
 def test_the_wheel_runs_and_a_missing_extra_names_its_install_command(wheel, bare, tmp_path):

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from .llm.base import BaseLLM
     from .tools import Tool
 
+FRAMEWORKS = ("smolagents", "langchain_core")
+"""The entry points' names. Reading them takes a third of start-up, which a program with no framework is spared."""
+
 
 class Host:
     """Each method may decline, and does by default."""
@@ -55,6 +58,8 @@ class Host:
 
 
 def active_hosts() -> list[Host]:
+    if sys.modules.keys().isdisjoint(FRAMEWORKS):
+        return []
     return [_load(point) for point in _declared() if point.name in sys.modules]
 
 

@@ -21,7 +21,9 @@ from typing import Any
 from ..syntax import parse
 from .guard import FRAME_ATTRIBUTES, RUNTIME_NAME, STEP_FUNCTION, check_attribute, check_format_string, check_name
 
-_WORD = re.compile(r"[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*")
+# ASCII but for letters, digits and "_". A class of all the rest of Unicode would take 10 ms to compile.
+_NOT_IN_A_NAME = r"\x00-/:-@\[-^`{-\x7f"
+_WORD = re.compile(rf"[^0-9{_NOT_IN_A_NAME}][^{_NOT_IN_A_NAME}]*")
 _NEEDS_EXPRESSION_PASS = re.compile(rf"__(?!history__)\w+?__|\*\*|{FRAME_ATTRIBUTES}")
 _NARROW_EXCEPTIONS = frozenset(
     name for name, value in vars(builtins).items() if isinstance(value, type) and issubclass(value, Exception)
