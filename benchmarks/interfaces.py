@@ -81,10 +81,11 @@ def _node(reply: Reply, hooks: list[Hook], saver: SqliteSaver | None, is_read: b
 
 
 def _middleware(reply: Reply, hooks: list[Hook], saver: SqliteSaver | None, is_read: bool) -> Any:
-    hooks = [IterationLimit(NO_LIMIT), BudgetPool(calls_budget=NO_LIMIT), *hooks]
+    hooks = [BudgetPool(calls_budget=NO_LIMIT), *hooks]
     middleware = [JazMiddleware(tools=["fetch"], hooks=hooks)]
     agent = create_agent(_Chat(reply=reply, is_read=is_read), [fetch], middleware=middleware, checkpointer=saver)
-    return agent.invoke({"messages": TASK}, _CONFIG)["messages"][-1].text
+    with IterationLimit(NO_LIMIT):  # What the `python` tool hands over to is a child, which `hooks=` would miss.
+        return agent.invoke({"messages": TASK}, _CONFIG)["messages"][-1].text
 
 
 _INTERFACES: dict[str, Callable[..., Any]] = {
