@@ -77,6 +77,8 @@ def rows(scale: float) -> Iterator[Row]:
             stored, "invoke_node", megabytes, "MB", "create_agent", theirs and theirs.megabytes, at_most=2.4 * scale
         )
 
+        if scale > 1:  # The scripted model has no window, so 50,000 steps would end on requests of 100,000 messages.
+            return
         count *= 10
         script = [*map(step_code, range(count)), "approve()\nreturn 'done'"]
         _run(folder / "long", asked, map(AIMessage, script), ends=False)
