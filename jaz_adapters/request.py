@@ -78,9 +78,10 @@ def checked_hooks(hooks: Any) -> list[Hook | ConfigOverride]:
     """A host's `hooks=`, refused when the host is built and not when it first runs."""
     listed = list(hooks) if isinstance(hooks, Iterable) else [hooks]
     if wrong := [hook for hook in listed if not isinstance(hook, Hook | ConfigOverride)]:
-        advice = " A LangChain handler goes in the run's config, as callbacks=[...]."
-        is_handler = hasattr(wrong[0], "on_chain_start")
-        raise ConfigurationError(f"hooks= takes instances of Hook, not {wrong[0]!r}.{advice * is_handler}")
+        message = f"hooks= takes instances of Hook, not {wrong[0]!r}."
+        if hasattr(wrong[0], "on_chain_start"):
+            message += " A LangChain handler goes in the run's config, as callbacks=[...]."
+        raise ConfigurationError(message)
     return listed
 
 
