@@ -20,13 +20,14 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from enum import Enum
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from hashlib import sha256
 from operator import itemgetter
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .history import History, HistoryEntry
+from .introspection import attributes_of, is_component, is_models_class, without_caches
 from .protocol.preview import type_name
 from .repl.guard import RUNTIME_NAME, SOURCES_NAME
 from .syntax import parse
@@ -52,23 +53,6 @@ def fingerprint(value: object) -> str:
 def without_addresses(text: str) -> str:
     """Text without the memory addresses of default reprs, which differ from run to run."""
     return _ADDRESS.sub("", text)
-
-
-def is_models_class(kind: type) -> bool:
-    """Only its methods are looked at. Asking pydantic's placeholders for an attribute rebuilds the class."""
-    return any(is_model_code(part) for part in list(vars(kind).values()) if callable(part) or inspect.isroutine(part))
-
-
-@lru_cache(maxsize=1024)
-def is_component(kind: type) -> bool:
-    """A LangChain model, chain, retriever or store. Many are pydantic models, but their methods are tools."""
-    bases = [base for base in kind.__mro__ if base.__module__.startswith("langchain_core.")]
-    return not any(base.__module__.split(".")[1] in ("prompts", "output_parsers") for base in bases) and any(
-        inspect.iscoroutinefunction(member)
-        for base in bases
-        for member in list(vars(base).values())
-        if type(member) is FunctionType
-    )
 
 
 class Fingerprinter:
@@ -306,31 +290,6 @@ def _contents(value: Any) -> object:
         is_written = isinstance(class_members(type(value)).get("__getitem__"), FunctionType)  # It may be remote.
         return None if is_written else dict(value)
     return None
-
-
-def attributes_of(value: object) -> dict[str, object]:
-    held = dict(getattr(value, "__dict__", {}))
-    for base in type(value).__mro__:
-        for name, member in vars(base).items() if "__slots__" in vars(base) else ():
-            if isinstance(member, MemberDescriptorType):
-                with suppress(AttributeError):
-                    held[name] = member.__get__(value)
-    return held
-
-
-def without_caches(value: object) -> dict[str, object]:
-    kind: Any = type(value)
-    held = attributes_of(value)
-    for name in _cached_names(kind):
-        held.pop(name, None)
-    return held
-
-
-@lru_cache(maxsize=1024)
-def _cached_names(kind: type) -> list[str]:
-    members = [pair for base in kind.__mro__ for pair in list(vars(base).items())]
-    is_jar = any(base.__module__ == "http.cookiejar" for base in kind.__mro__)  # It notes the time of each request.
-    return [name for name, member in members if isinstance(member, cached_property)] + ["_now"] * is_jar
 
 
 def _array(value: Any) -> list[object]:

@@ -15,7 +15,7 @@ from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
-from ..fingerprint import attributes_of, is_component
+from ..introspection import attributes_of, is_component
 from ..repl.held import only_reads_itself
 from ..tools import is_model_code, public_methods
 from .classes import builtin_base, class_name, find_class, rebuild_error

@@ -15,9 +15,10 @@ from functools import lru_cache, partial
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from ..fingerprint import attributes_of, fingerprint, without_caches
+from ..fingerprint import fingerprint
 from ..history import History, HistoryEntry
 from ..hooks import Hook
+from ..introspection import attributes_of, without_caches
 from ..llm import BaseLLM
 from ..repl.guard import RUNTIME_NAME
 from ..tools import StandIn, Tool, is_model_code

@@ -12,7 +12,7 @@ from collections import Counter, OrderedDict, defaultdict
 from itertools import groupby
 from typing import Any
 
-from ..fingerprint import attributes_of
+from ..introspection import attributes_of
 from .codec import Tree, decode, encode_or_lose, set_attribute
 from .facets import FACETS, SCALARS, facets_of
 

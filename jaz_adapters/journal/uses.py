@@ -15,7 +15,8 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from ..exceptions import JournalError
-from ..fingerprint import attributes_of, fingerprint
+from ..fingerprint import fingerprint
+from ..introspection import attributes_of
 from ..repl.held import SPECIAL_METHODS, WRITES, Role, can_call_its_tools, role_of
 from ..tools import Tool, is_data, is_model_code
 from .marks import is_repeatable, repeatable

@@ -15,7 +15,8 @@ from types import CodeType, FunctionType, MappingProxyType, MemberDescriptorType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..fingerprint import attributes_of, is_component, is_models_class, without_addresses
+from ..fingerprint import without_addresses
+from ..introspection import attributes_of, is_component, is_models_class
 from ..tools import StandIn, Tool, bindable, class_members, is_data, is_model_code, public_attributes, public_methods
 
 SPECIAL_METHODS = frozenset(

@@ -12,7 +12,7 @@ from functools import lru_cache
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, cast
 
-from ..fingerprint import is_component
+from ..introspection import is_component
 from ..journal.marks import repeatable
 from ..journal.uses import operate
 from ..tools import StandIn, Tool, is_model_code, original

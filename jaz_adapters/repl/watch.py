@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache, partial
 from types import CodeType, FrameType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, cast
 
-from ..fingerprint import is_component
+from ..introspection import is_component
 from ..journal.marks import is_marked, is_repeatable
 from ..journal.uses import Walk
 from ..tools import PLAIN, StandIn, Tool, bindable, class_members, is_model_code
