@@ -99,6 +99,21 @@ def test_a_whole_question_falls_back_on_its_rarest_word_and_says_so():
     ]
 
 
+@pytest.mark.parametrize("query", ["Allergy", "allergies", "Which allergy was it?"])
+def test_a_word_that_is_nowhere_is_tried_without_its_ending(query):
+    found = steps("all is well", "I am allergic to nuts.").search(query)
+    assert not found
+    assert found.splitlines() == [
+        "[search: no hits for the whole text. These are for 'allerg'.]",
+        "[#1 output] I am allergic to nuts.",
+    ]
+
+
+@pytest.mark.parametrize("query", ["Mara Ashwicks", "AB12cdefs", "alls"])
+def test_a_name_a_code_and_a_short_word_are_not_cut_to_find_something_else(query):
+    assert "[#" not in steps("Tom Ashwick and Mara Ashwick have AB12cdef, and all is well").search(query)
+
+
 def test_text_that_only_looks_like_a_pattern_or_an_echo_means_itself():
     history = steps("cost 345 dollars, due next week", "[#12 open] Fix the login bug")
     assert not any(history.search(text) for text in ("3.5", "C++", "[urgent]"))

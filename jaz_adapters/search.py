@@ -20,6 +20,7 @@ _SUMMARY = re.compile(r"\[search: ")
 _SEARCH_CALL = re.compile(r"\.search\(")
 # Not every text that compiles: "3.5" and "[urgent]" mean themselves.
 _PLAINLY_A_PATTERN = re.compile(r"\\[bdsw.]|\.[*+?]|\w\|\w|[\])][*+?{]|\[\w-\w|^\^", re.IGNORECASE)
+_ENDING = re.compile(r"(?<=[a-z]{4})(?:ies|ing|ed|es|ic|s|y)$")
 _ECHO_REACH = 2_000
 _MOST_WORDS = 8
 _FILLER = frozenset("the and was are did does for has had how who why that this what when where which with".split())
@@ -38,7 +39,7 @@ class Passages(str):
 
 
 def search(fields: Callable[[], Iterable[Field]], query: str | re.Pattern[str], limit: int, width: int) -> Passages:
-    """Text is looked for as written; if it is nowhere, as a regular expression; and then by its rarest word."""
+    """Text is looked for as written; if it is nowhere, as a regular expression; and then by its rarest stem."""
     if not isinstance(query, str | re.Pattern) or not query:
         raise ValueError("search() takes a non-empty string or a compiled pattern.")
 
@@ -56,14 +57,22 @@ def search(fields: Callable[[], Iterable[Field]], query: str | re.Pattern[str], 
     if not found and _PLAINLY_A_PATTERN.search(query):
         with suppress(re.error):
             found = by_pattern(re.compile(query))
-    if found or len(query.split()) < 3:
+    if found:
         return found
-    words = [word for word in re.findall(r"\w{3,}", query.lower()) if word not in _FILLER][:_MOST_WORDS]
-    nearest = {word: passages for word in words if (passages := by_text(word))}
+    nearest = {word: passages for word in _near_words(query) if (passages := by_text(word))}
     if not nearest:
         return found
     word = min(nearest, key=lambda word: (nearest[word].hits, -len(word)))
     return Passages(f"[search: no hits for the whole text. These are for {word!r}.]\n{nearest[word]}")
+
+
+def _near_words(query: str) -> list[str]:
+    """What to try for a text that is nowhere. Two words are often a name, and half of one would find someone else."""
+    query = query.lower()
+    if len(query.split()) >= 3:
+        words = [word for word in re.findall(r"\w{3,}", query) if word not in _FILLER][:_MOST_WORDS]
+        return list(dict.fromkeys(_ENDING.sub("", word) for word in words))
+    return [stem] if query.isalpha() and (stem := _ENDING.sub("", query)) != query else []
 
 
 def _hits(fields: Iterable[Field], pattern: re.Pattern[str], width: int) -> Iterator[_Hit]:
