@@ -100,6 +100,43 @@ def test_prose_that_is_repeated_gets_another_nudge(host):
     assert ["your next step" in request[-1]["content"] for request in llm.requests] == [False, False, True]
 
 
+@pytest.mark.parametrize(
+    "fake",
+    [
+        "def pay(amount):\n    return 'paid'",
+        "async def pay(amount): ...",
+        "try:\n    1 / 0\nexcept ZeroDivisionError:\n    def pay(amount): ...",
+    ],
+)
+def test_a_step_that_defines_a_tool_again_is_not_run(host, fake):
+    paid = []
+    llm = Script([f"pay(1)\n{fake}\nreturn pay(2)", "return pay(3)"])
+    host(llm, pay=lambda amount: paid.append(amount))
+    assert paid == [3]
+    assert "pay is already defined" in llm.shown()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["class Till:\n    def pay(self): return 7\nreturn Till().pay()"],
+        ["def outer():\n    def pay(): return 7\n    return pay()\nreturn outer()"],
+        ["text = '''\ndef pay(): ...\n'''\nreturn 7"],
+        ["def own(): return 1", "def own(): return 7\nreturn own()"],
+        ["del pay", "def pay(): return 7\nreturn pay()"],
+    ],
+)
+def test_a_definition_that_hides_no_tool_is_run(host, steps):
+    assert host(Script(steps), pay=lambda: 0) == 7
+
+
+@pytest.mark.parametrize("line", ["import pay", "from shop import refund, pay"])
+def test_an_import_of_a_tool_is_told_that_it_is_there_already(host, line):
+    llm = Script([line, "import shop", "return 0"])
+    host(llm, pay=lambda: 0)
+    assert ["pay is already defined" in llm.shown(request) for request in (1, 2)] == [True, False]
+
+
 def test_a_reply_cut_off_by_the_token_limit_is_not_run(host):
     paid = []
     llm = Script([LLMResponse("pay(10)", truncated=True), "return 0"])

@@ -119,3 +119,6 @@ class ForbiddenError(JazException):
 
 class ForbiddenImportError(ForbiddenError, ImportError):
     """Model code reached for a module that is not allowed."""
+
+    wanted: tuple[str, ...] = ()
+    """The names that the import would have bound."""

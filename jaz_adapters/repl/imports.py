@@ -65,7 +65,9 @@ class Importer:
             __import__(name)
             return None
         if level or not self.__jaz_policy__.allows(name):
-            raise self.__jaz_policy__.refusal("." * level + name)
+            refusal = self.__jaz_policy__.refusal("." * level + name)
+            refusal.wanted = tuple(fromlist or [name])
+            raise refusal
         module = __import__(name, fromlist=fromlist or ())
         return _view(self, name if fromlist else name.partition(".")[0], module)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..exceptions import ConfigurationError
 from ..tools import STEP_FILE_PREFIX, original
 from .base import BaseREPL, Continued, Door, Outcome, Raised, Returned, Session, StepResult, Stop, TailCall
-from .compiler import compile_step
+from .compiler import check_tools_are_kept, compile_step
 from .guard import BUILTINS, SOURCES_NAME
 from .imports import DEFAULT_IMPORTS, Importer, ImportPolicy
 from .report import describe_error, forget_frames
@@ -150,6 +150,7 @@ class PythonSession(Session):
         self.namespace["__builtins__"] = self._builtins  # Without it, CPython would supply the real ones.
         rewrite = journalled.rewrite if journalled and journalled.rewrites(code) else None
         try:
+            check_tools_are_kept(code, filename, self.namespace)
             compiled = compile_step(code, filename, runtime.tool_methods, runtime.finishers, rewrite)
             if journalled:
                 journalled.begin(compiled, step)

@@ -6,7 +6,7 @@ import difflib
 import traceback
 from collections.abc import Collection
 
-from ..exceptions import IterationLimitExhaustedError
+from ..exceptions import ForbiddenImportError, IterationLimitExhaustedError
 from ..text import cut_middle
 from ..tools import STEP_FILE_PREFIX
 from .guard import SOURCES_NAME
@@ -62,6 +62,8 @@ def _advice(error: BaseException, names: Collection[str]) -> str:
         return ". Call tools and invoke as plain functions, without await."
     if isinstance(error, IterationLimitExhaustedError):
         return " Only the user can do that. Do this part yourself."
+    if isinstance(error, ForbiddenImportError):
+        return next((f" {name} is already defined: just use it." for name in error.wanted if name in names), "")
     if not isinstance(error, NameError) or not error.name:
         return ""
     if error.name in ("invoke", "invoke_all"):
