@@ -10,6 +10,7 @@ from smolagents import ChatMessage, Model
 from smolagents.monitoring import TokenUsage
 
 from jaz_adapters.llm import MockLLM
+from jaz_adapters.protocol import prompt
 
 
 class Script(MockLLM):
@@ -27,12 +28,16 @@ class Script(MockLLM):
         """The last message of a request."""
         return self.requests[request][-1]["content"]
 
+    def printed(self, request=-1):
+        """The same, without the cue that follows an invoke's first output."""
+        return self.shown(request).removesuffix(f"\n\n{prompt.AFTER_FIRST_OUTPUT}")
+
     def text(self, request=-1):
         return "\n".join(message["content"] for message in self.requests[request])
 
 
 def task_of(messages):
-    return messages[1]["content"].rpartition("Task: ")[2]
+    return messages[1]["content"].rpartition("Task: ")[2].removesuffix(f"\n\n{prompt.USE_TOOLS}")
 
 
 def by_task(scripts):

@@ -177,7 +177,7 @@ def test_each_kind_of_tool_is_a_plain_function_with_a_native_result(host):
     llm = Script(["return fetch('k'), split('a b'), pair(1), pair(1, right=2), later(7)"])
     with scope(fetch=fetch, split=split, pair=pair, later=later):
         assert host(llm) == ({"k": (1, 2)}, ["a", "b"], {"pair": (1, 5)}, {"pair": (1, 2)}, {7})
-    assert "def pair(left: int, right: int = 5) -> dict" in llm.text()
+    assert "- pair(left: int, right: int = 5) -> dict" in llm.text()
     assert "What to split." in llm.text()
 
 

@@ -13,7 +13,7 @@ import pydantic
 import pytest
 
 from jaz_adapters import ConfigOverride, invoke, scope
-from jaz_adapters.protocol import CodeOnlyProtocol
+from jaz_adapters.protocol import CodeOnlyProtocol, prompt
 from jaz_adapters.protocol.preview import describe
 from jaz_adapters.tools import bindable
 
@@ -33,7 +33,7 @@ def test_the_first_request_with_one_tool_is_at_most_650_tokens(host, monkeypatch
     with scope(get_price=get_price):
         host(llm, task="What do an apple and a pear cost together?")
     assert len(tiktoken.get_encoding("o200k_base").encode(llm.text())) <= 650
-    assert "def get_price(item: str, currency: str = 'EUR') -> float" in llm.text()
+    assert "- get_price(item: str, currency: str = 'EUR') -> float" in llm.text()
     assert "Look up what one item costs." in llm.text()
 
 
@@ -45,6 +45,32 @@ def test_the_fixed_prompt_is_the_same_bytes_and_each_request_extends_the_last(ho
     own = [request for request in llm.requests if request[1] == llm.requests[0][1]]
     assert len(own) == 4
     assert all(later[: len(earlier)] == earlier for earlier, later in itertools.pairwise(own))
+
+
+def test_each_cue_is_given_once_and_only_after_a_step_that_worked(host):
+    steps = ["print(1); 1 / 0", "print(__history__.search('none'))", "x = 2", "print(x)", "y = 3", "print(y)"]
+    llm = Script([*steps, "return [entry.repl_output for entry in __history__[2:]]"])
+    assert host(llm) == ["", "2\n", "", "3\n"]
+    cues = (prompt.AFTER_FIRST_SILENCE, prompt.AFTER_FIRST_OUTPUT)
+    assert [[step for step in range(7) if cue in llm.shown(step)] for cue in cues] == [[3], [4]]
+    assert [llm.text().count(cue) for cue in cues] == [1, 1]
+
+
+def test_tools_are_shown_as_a_list_with_examples_of_their_own(host):
+    def book(seat: int) -> str:
+        """Book a seat.
+
+        Args:
+            seat: Its number.
+        """
+
+    without, with_tools = Script(["return 0"]), Script(["return 0"])
+    host(without)
+    with scope(book=book):
+        host(with_tools)
+    assert "- book(seat: int) -> str: Book a seat.\n  Args:\n      seat: Its number." in with_tools.text()
+    for part in (prompt.TOOL_EXAMPLES, prompt.USE_TOOLS):
+        assert (part in without.text(), part in with_tools.text()) == (False, True)
 
 
 def test_text_that_fits_is_shown_whole_and_a_50_mb_input_keeps_the_prompt_small(host):
@@ -147,7 +173,7 @@ def test_a_protocol_can_be_replaced():
 
     llm = Script(["print('quiet')", "return 0"])
     invoke(ConfigOverride(llm=llm, protocol=Shouting()), "go")
-    assert llm.shown() == "QUIET\n"
+    assert llm.printed() == "QUIET\n"
 
 
 def test_text_that_cannot_be_encoded_is_escaped_for_the_provider():

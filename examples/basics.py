@@ -23,7 +23,7 @@ def price_of(product: str) -> float:
 
 
 def scripted(messages):
-    if messages[-1]["content"].endswith("Is this a complaint?"):
+    if "Task: Is this a complaint?" in messages[1]["content"]:
         return "return 'broke' in text"
     return (
         "written = [review for review in reviews if review['text']]\n"

@@ -195,7 +195,7 @@ class Invocation:
             self.history.append(entry)
             self.log.append(entry)
             self._iteration += 1
-            observation = self.view.add_step(text, output, was_run=bool(reply.code))
+            observation = self.view.add_step(text, output, was_run=bool(reply.code), has_failed=error is not None)
             exit_ = REPLExecExit(door.call, enter.iteration, enter, enter.code, entry, outcome)
             for effect in door.hooks.send("on_repl_exec_exit", exit_):
                 if isinstance(effect, effects.HandOver):

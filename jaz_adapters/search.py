@@ -12,6 +12,9 @@ from .text import plural
 Field = tuple[int, str, str]
 """The number of a record, the name of one of its texts, and that text."""
 
+SEARCH_OUTPUT = ("[#", "[search: ")
+"""How the text of a search begins."""
+
 _Hit = tuple[int, str, str, int, int]
 
 # A passage is one line with a fixed start, so that a later search can tell a quotation from its source.

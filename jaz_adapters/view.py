@@ -10,7 +10,8 @@ from .context import Scope
 from .exceptions import WindowTooSmallError
 from .history import History, HistoryEntry
 from .llm import BaseLLM
-from .protocol import Abilities, BaseProtocol
+from .protocol import Abilities, BaseProtocol, prompt
+from .search import SEARCH_OUTPUT
 from .text import BYTES_PER_TOKEN, cut_middle, size_of
 from .transcript import Transcript, message
 from .window import Window
@@ -50,13 +51,15 @@ class View:
         self._may_warn = False
         self._last_step = "", ""
         self._repeats = 0
+        self._unused_cues = {prompt.AFTER_FIRST_OUTPUT, prompt.AFTER_FIRST_SILENCE}
+        self._cue = ""
 
     def use_model(self, llm: BaseLLM) -> None:
         before, self.llm, self.window = self.window, llm, Window(llm)
         self.window.watch, self.window.fixed_size = before.watch, before.fixed_size
 
     def show(self, briefing: Briefing, *, is_first: bool = False) -> None:
-        self._briefing = briefing
+        self._briefing, self._cue = briefing, ""
         window, protocol, abilities = self.window, self._protocol, briefing.abilities
         prompts = briefing.scope.prompts
         if (system := prompts.get((protocol, abilities))) is None:
@@ -84,7 +87,7 @@ class View:
         printed = "".join(entry.repl_output for entry in self.transcript.as_edited(History([step])))
         return hand_over.printed_note(printed, self.window.room(OUTPUT_SHARE))
 
-    def add_step(self, reply: str, output: str, *, was_run: bool) -> str:
+    def add_step(self, reply: str, output: str, *, was_run: bool, has_failed: bool) -> str:
         """Gives the observation as the model will see it."""
         reply, observation = self._shown(
             reply if was_run else cut_middle(reply, self.window.room(OUTPUT_SHARE)), output
@@ -94,6 +97,8 @@ class View:
         if self._repeats == 1:
             observation = f"{observation.rstrip()}\n{_REPEATED if was_run else _STILL_NO_CODE}"
         self.transcript.add_step(reply, observation)
+        if self._unused_cues and not has_failed and not output.startswith(SEARCH_OUTPUT):
+            self._cue = prompt.AFTER_FIRST_OUTPUT if output.strip() else prompt.AFTER_FIRST_SILENCE
         return observation
 
     def _shown(self, reply: str, output: str) -> tuple[str, str]:
@@ -107,14 +112,18 @@ class View:
         return not self.transcript.is_fresh and self.window.is_full(self.transcript.size)
 
     def make_ready(self) -> None:
-        """Refuse a first message that cannot fit, and warn once when the window is filling."""
+        """Refuse a first message that cannot fit, warn once when the window is filling, and give each cue once."""
         transcript, window = self.transcript, self.window
+        cue, self._cue = self._cue, ""
         if transcript.is_fresh:
             if window.cannot_hold(transcript.size):
                 raise self._too_small()
         elif self._may_warn and window.is_filling(transcript.size):
             self._may_warn = False
             transcript.add(message("user", window.watch.warning_text or hand_over.warning(self._briefing.inputs)))
+        elif cue in self._unused_cues:
+            self._unused_cues.remove(cue)
+            transcript.add(message("user", cue))
 
     def shrink(self, overflow: BaseException) -> None:
         """Write the first message again, after even that was refused."""

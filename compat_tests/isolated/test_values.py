@@ -181,7 +181,7 @@ def test_a_tools_error_can_be_caught_by_its_class_and_comes_back_as_itself():
     with pytest.raises(Declined) as caught:
         run(llm, inputs={"pay": pay, "Declined": Declined, "parse": json.loads})
     assert caught.value is declined
-    assert llm.shown() == "at 1\ncard 7 was declined 402\n"
+    assert llm.printed() == "at 1\ncard 7 was declined 402\n"
 
 
 def test_an_error_of_model_codes_own_class_keeps_its_name_and_base():

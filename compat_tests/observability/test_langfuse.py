@@ -159,7 +159,7 @@ def test_each_generation_holds_only_what_is_new(host, project):
     first, *later = project.trace().generations
     assert [message["role"] for message in first.json("input")] == ["system", "user"]
     assert len(later) == 30
-    assert len({len(span["input"]) for span in later}) == 1
+    assert len({len(span["input"]) for span in later[1:]}) == 1  # The first has a cue as well.
     assert "output 029" in later[-1]["input"]
     assert later[-1].json("metadata.earlier_messages") == 61
 

@@ -306,7 +306,7 @@ def test_executor_kwargs_at_every_depth():
     script = [DELEGATE, "import time\ntime.sleep(1000)", "print('a' * 5000)", "return double(sqrt(4))"]
     agent = agent_of(script, executor_kwargs=settings, max_print_outputs_length=200)
     assert agent.run("Go.") == 4
-    assert "timed out" in agent.model.llm.shown(2) and len(agent.model.llm.shown(3)) < 300
+    assert "timed out" in agent.model.llm.shown(2) and len(agent.model.llm.printed(3)) < 300
 
 
 def test_a_timeout_stops_the_work():

@@ -107,7 +107,7 @@ def test_each_step_keeps_the_messages_that_it_was_sent():
     agent = agent_of(["print(1)", "print(2)", "return 3"])
     agent.run("Go.")
     assert [step.model_input_messages for step in agent.memory.steps[1:]] == agent.model.calls
-    assert agent.memory.steps[2].model_input_messages[-1].content[0]["text"] == "1\n"
+    assert agent.memory.steps[3].model_input_messages[-1].content[0]["text"] == "2\n"
 
 
 def test_a_subclass_may_write_the_messages():

@@ -89,7 +89,7 @@ def test_tools_of_an_mcp_server_reach_parallel_children():
     ) as tools:
         agent = agent_of(script, tools)
         assert agent.run("Go.") == [{"result": 3}, {"result": 7}, {"result": 7}]
-    assert "def add(a: int, b: int) -> dict" in agent.system_prompt
+    assert "- add(a: int, b: int) -> dict" in agent.system_prompt
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Needs the chromium program on the PATH.")

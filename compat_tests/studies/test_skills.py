@@ -161,7 +161,7 @@ def test_what_a_loaded_skill_prints_reaches_the_solver(path, capsys):
     save_skills(path, show=learn("def skill(): print('hello')"))
     solver = Script(["show()", "return 1"])
     invoke(ConfigOverride(llm=solver), task="solve", **load_skills(path))
-    assert (solver.shown(), capsys.readouterr().out) == ("hello\n", "")
+    assert (solver.printed(), capsys.readouterr().out) == ("hello\n", "")
 
 
 def test_a_saved_skill_can_invoke(path):

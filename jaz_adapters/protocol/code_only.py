@@ -9,9 +9,9 @@ from ..text import cut_middle, plural, size_of
 from . import prompt
 from .base import Abilities, BaseProtocol, Reply
 from .parse import parse_reply
-from .preview import describe, is_callable_input
+from .preview import describe, is_callable_input, list_entry
 
-_SEARCH_OUTPUT = ("[#", "[search: no hits for")
+_PASSAGES = ("[#", "[search: no hits for")
 
 
 class CodeOnlyProtocol(BaseProtocol):
@@ -33,14 +33,15 @@ class CodeOnlyProtocol(BaseProtocol):
 
     def system_prompt(self, abilities: Abilities, scope: Mapping[str, object]) -> str:
         rules = [prompt.RULES.format(repl=abilities.repl)]
-        examples = [prompt.EXAMPLES]
+        examples = [prompt.DATA_EXAMPLES]
         if abilities.has_history:
             rules.append(prompt.HISTORY)
         if abilities.can_delegate:
             rules.append(prompt.DELEGATION)
             examples.append(prompt.DELEGATION_EXAMPLE)
-        tools = [describe(name, scope[name], 0) for name in sorted(scope) if is_callable_input(scope[name])]
-        return "\n\n".join(["\n".join(rules), *examples, *(["\n".join([prompt.TOOLS, *tools])] if tools else [])])
+        if tools := [list_entry(name, scope[name]) for name in sorted(scope) if is_callable_input(scope[name])]:
+            return "\n\n".join(["\n".join(rules), prompt.TOOL_EXAMPLES, "\n".join([prompt.TOOLS, *tools])])
+        return "\n\n".join(["\n".join(rules), *examples])
 
     def opening(
         self, inputs: Mapping[str, object], scope: Mapping[str, object], notes: Sequence[str], room: int
@@ -48,8 +49,6 @@ class CodeOnlyProtocol(BaseProtocol):
         room = min(room, self.max_input_length)
         shown = {name: value for name, value in scope.items() if not is_callable_input(value)}
         shown |= {name: value for name, value in inputs.items() if not isinstance(value, History) or value}
-        if isinstance(shown.get("prev_history"), History):
-            notes = [*notes, prompt.RECALL]
         task = shown.get("task")
         ending = []
         if isinstance(task, str):
@@ -57,6 +56,12 @@ class CodeOnlyProtocol(BaseProtocol):
             ending = [f"Task: {_task(task, room)}"]
             room -= min(size_of(ending[0]), room // 2)
         variables = ["\n".join(["Variables:", *_describe_all(shown, room)])] if shown else []
+        # After the task, because a small model does what it read last.
+        if isinstance(shown.get("prev_history"), History):
+            ending.append(prompt.RECALL)
+        elif ending and not variables and any(map(is_callable_input, scope.values())):
+            # With variables, it would try to fetch them through a tool.
+            ending.append(prompt.USE_TOOLS)
         return "\n\n".join([*variables, *notes, *ending]) or "There are no inputs."
 
     def parse(self, reply: str) -> Reply:
@@ -67,7 +72,7 @@ class CodeOnlyProtocol(BaseProtocol):
             return "(no output)"
         shown = cut_middle(output, min(room, self.max_output_length))
         # Without a cue, a small model answers what a search found by searching again.
-        return f"{shown.rstrip()}\n{prompt.AFTER_PASSAGES}" if shown.startswith(_SEARCH_OUTPUT) else shown
+        return f"{shown.rstrip()}\n\n{prompt.AFTER_PASSAGES}" if shown.startswith(_PASSAGES) else shown
 
 
 def _task(task: str, room: int) -> str:

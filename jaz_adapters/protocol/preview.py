@@ -25,11 +25,27 @@ _MOST_METHODS = 60
 _CUT = re.compile(r"\.\.\. \(?[\d,]+ more")
 _MANY, _FEW = 50, 5
 
+Form = Callable[[str, str, str], str]
+"""Writes a callable from `def` or `class`, its name and signature, and its docstring."""
 
-def describe(name: str, value: object, room: int) -> str:
+
+def _as_code(keyword: str, call: str, doc: str) -> str:
+    return f"{keyword} {call}:\n" + textwrap.indent(f'"""{doc}"""', "    ") if doc else f"{keyword} {call}"
+
+
+def _as_prose(keyword: str, call: str, doc: str) -> str:
+    return f"{call}: " + "\n  ".join(filter(str.strip, doc.splitlines())) if doc else call
+
+
+def list_entry(name: str, tool: object) -> str:
+    """A tool for a list of them. Shown a row of `def`s, a small model fills in their bodies."""
+    return f"- {describe(name, tool, 0, _as_prose)}"
+
+
+def describe(name: str, value: object, room: int, form: Form = _as_code) -> str:
     """One variable, in about `room` bytes at most. Only text uses more than a short preview."""
     try:
-        return _describe(name, value, room)
+        return _describe(name, value, room, form)
     except Exception:  # The value's own code failed. It is still bound, and the model can look for itself.
         return f"{name}: {type(value).__name__}"
 
@@ -39,7 +55,7 @@ def is_callable_input(value: object) -> bool:
     return isinstance(value, Tool) or callable(value)
 
 
-def _describe(name: str, value: Any, room: int) -> str:
+def _describe(name: str, value: Any, room: int, form: Form) -> str:
     kind = type(value)
     if hasattr(kind, "__jaz_describe__"):
         return str(value.__jaz_describe__(name, room))
@@ -48,13 +64,13 @@ def _describe(name: str, value: Any, room: int) -> str:
     if isinstance(value, History):
         return f'{name}: {plural(len(value), "earlier step")}, not shown. To recall: print({name}.search("word"))'
     if isinstance(value, Tool):
-        described = _function(name, value.function, value.signature, value.doc)
+        described = _function(name, value.function, form, value.signature, value.doc)
         is_object = value.signature is None and not inspect.isroutine(value.original)
         return "\n".join([described, *(_methods({name: value.original}) if is_object else ())])
     if isinstance(value, ModuleType):
         return f"{name}: the module {value.__name__}"
     if callable(value):
-        return _function(name, value)
+        return _function(name, value, form)
     if is_data(value):
         shown = brief(value, min(room, PREVIEW_ROOM))
         # With "=", a small model takes a cut value for an assignment to copy, and overwrites the real one.
@@ -72,11 +88,11 @@ def _text(name: str, text: str, room: int) -> str:
     return f"{name}: str = {text!r}"
 
 
-def _function(name: str, function: Any, signature: str | None = None, doc: str | None = None) -> str:
+def _function(name: str, function: Any, form: Form, signature: str | None = None, doc: str | None = None) -> str:
     if doc is None:
         doc = _doc(getattr(function, "func", function))
-    head = f"{'class' if isinstance(function, type) else 'def'} {name}{signature or _signature(function)}"
-    return f"{head}:\n" + textwrap.indent(f'"""{cut_middle(doc, _DOC_ROOM)}"""', "    ") if doc else head
+    keyword = "class" if isinstance(function, type) else "def"
+    return form(keyword, f"{name}{signature or _signature(function)}", cut_middle(doc, _DOC_ROOM))
 
 
 def _doc(value: Any) -> str:
