@@ -109,9 +109,14 @@ def test_a_word_that_is_nowhere_is_tried_without_its_ending(query):
     ]
 
 
-@pytest.mark.parametrize("query", ["Mara Ashwicks", "AB12cdefs", "alls"])
+@pytest.mark.parametrize("query", ["Mara Ashwicks", "Emily", "AB12cdefs", "alls"])
 def test_a_name_a_code_and_a_short_word_are_not_cut_to_find_something_else(query):
-    assert "[#" not in steps("Tom Ashwick and Mara Ashwick have AB12cdef, and all is well").search(query)
+    assert "[#" not in steps("Emilio and Mara Ashwick have AB12cdef, and all is well").search(query)
+
+
+def test_a_word_that_is_there_is_not_cut_to_its_stem():
+    history = steps(*["booked a room"] * 15, "booking ZX81", *["booked a room"] * 15)
+    assert history.search("what was the booking").splitlines()[1:] == ["[#15 output] booking ZX81"]
 
 
 def test_text_that_only_looks_like_a_pattern_or_an_echo_means_itself():

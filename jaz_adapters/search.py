@@ -12,9 +12,6 @@ from .text import plural
 Field = tuple[int, str, str]
 """The number of a record, the name of one of its texts, and that text."""
 
-SEARCH_OUTPUT = ("[#", "[search: ")
-"""How the text of a search begins."""
-
 _Hit = tuple[int, str, str, int, int]
 
 # A passage is one line with a fixed start, so that a later search can tell a quotation from its source.
@@ -23,7 +20,8 @@ _SUMMARY = re.compile(r"\[search: ")
 _SEARCH_CALL = re.compile(r"\.search\(")
 # Not every text that compiles: "3.5" and "[urgent]" mean themselves.
 _PLAINLY_A_PATTERN = re.compile(r"\\[bdsw.]|\.[*+?]|\w\|\w|[\])][*+?{]|\[\w-\w|^\^", re.IGNORECASE)
-_ENDING = re.compile(r"(?<=[a-z]{4})(?:ies|ing|ed|es|ic|s|y)$")
+_ENDINGS = "(?:ies|ing|ed|es|ic|e|s|y)"
+_STEMMED = re.compile(rf"([a-z]{{4,}}?){_ENDINGS}")
 _ECHO_REACH = 2_000
 _MOST_WORDS = 8
 _FILLER = frozenset("the and was are did does for has had how who why that this what when where which with".split())
@@ -42,17 +40,21 @@ class Passages(str):
 
 
 def search(fields: Callable[[], Iterable[Field]], query: str | re.Pattern[str], limit: int, width: int) -> Passages:
-    """Text is looked for as written; if it is nowhere, as a regular expression; and then by its rarest stem."""
+    """Text is looked for as written; if it is nowhere, as a regular expression; and then by its rarest word or stem."""
     if not isinstance(query, str | re.Pattern) or not query:
         raise ValueError("search() takes a non-empty string or a compiled pattern.")
 
     def by_pattern(pattern: re.Pattern[str]) -> Passages:
         return _report(_hits(fields(), re.compile(pattern.pattern, pattern.flags | re.IGNORECASE), width), limit, width)
 
-    def by_text(text: str) -> Passages:
+    def by_text(text: str, then: str = "") -> Passages:
         folded = text.casefold()
         likely = (field for field in fields() if folded in field[2].casefold())
-        return _report(_hits(likely, re.compile(re.escape(text), re.IGNORECASE), width), limit, width)
+        return _report(_hits(likely, re.compile(re.escape(text) + then, re.IGNORECASE), width), limit, width)
+
+    def by_stem(word: str) -> tuple[str, Passages]:
+        stemmed = _STEMMED.fullmatch(word)
+        return (stemmed[1], by_text(stemmed[1], rf"{_ENDINGS}?\b")) if stemmed else (word, Passages())
 
     if isinstance(query, re.Pattern):
         return by_pattern(query)
@@ -62,20 +64,19 @@ def search(fields: Callable[[], Iterable[Field]], query: str | re.Pattern[str], 
             found = by_pattern(re.compile(query))
     if found:
         return found
-    nearest = {word: passages for word in _near_words(query) if (passages := by_text(word))}
+    tried = [(word, whole) if (whole := by_text(word)) else by_stem(word) for word in _words_of_a_question(query)]
+    nearest = {word: passages for word, passages in tried or [by_stem(query.lower())] if passages}
     if not nearest:
         return found
     word = min(nearest, key=lambda word: (nearest[word].hits, -len(word)))
     return Passages(f"[search: no hits for the whole text. These are for {word!r}.]\n{nearest[word]}")
 
 
-def _near_words(query: str) -> list[str]:
-    """What to try for a text that is nowhere. Two words are often a name, and half of one would find someone else."""
-    query = query.lower()
-    if len(query.split()) >= 3:
-        words = [word for word in re.findall(r"\w{3,}", query) if word not in _FILLER][:_MOST_WORDS]
-        return list(dict.fromkeys(_ENDING.sub("", word) for word in words))
-    return [stem] if query.isalpha() and (stem := _ENDING.sub("", query)) != query else []
+def _words_of_a_question(query: str) -> list[str]:
+    """Two words are often a name, and half of one would find someone else."""
+    if len(query.split()) < 3:
+        return []
+    return [word for word in re.findall(r"\w{3,}", query.lower()) if word not in _FILLER][:_MOST_WORDS]
 
 
 def _hits(fields: Iterable[Field], pattern: re.Pattern[str], width: int) -> Iterator[_Hit]:
