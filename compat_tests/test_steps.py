@@ -124,6 +124,8 @@ def test_a_step_that_defines_a_tool_again_is_not_run(host, fake):
         ["text = '''\ndef pay(): ...\n'''\nreturn 7"],
         ["def own(): return 1", "def own(): return 7\nreturn own()"],
         ["del pay", "def pay(): return 7\nreturn pay()"],
+        ["old = pay\ndel pay\ndef pay(): return old() + 7\nreturn pay()"],
+        ["for step in [pay]: step()", "def step(): return 7\nreturn step()"],
     ],
 )
 def test_a_definition_that_hides_no_tool_is_run(host, steps):

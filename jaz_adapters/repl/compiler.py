@@ -14,13 +14,11 @@ import copy
 import inspect
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from types import CodeType
 from typing import Any
 
-from ..exceptions import ForbiddenError
 from ..syntax import parse
-from ..tools import StandIn
 from .guard import FRAME_ATTRIBUTES, RUNTIME_NAME, STEP_FUNCTION, check_attribute, check_format_string, check_name
 
 # ASCII but for letters, digits and "_". A class of all the rest of Unicode would take 10 ms to compile.
@@ -32,7 +30,6 @@ _NARROW_EXCEPTIONS = frozenset(
 ) - {"Exception", "ExceptionGroup"}
 _REWRITTEN_KEYWORD = re.compile(r"\b(?:return|raise|try|with)\b")
 _ECHOES_NOTHING = re.compile(r"(?:if|for|while|def|class|import|from|elif|else|pass)\b|[\w., ]+[-+*/]?=(?!=)")
-_DEFINED = re.compile(r"\bdef\s+(\w+)")
 _LOAD = ast.Load()
 
 
@@ -71,23 +68,6 @@ def compile_step(
     if code.co_flags & inspect.CO_GENERATOR:
         raise SyntaxError("'yield' outside function")
     return code
-
-
-def check_tools_are_kept(source: str, filename: str, namespace: Mapping[str, object]) -> None:
-    """A model that defines its own `send_mail` goes on to report the mail as sent."""
-    if "def" not in source or not any(isinstance(namespace.get(name), StandIn) for name in _DEFINED.findall(source)):
-        return
-    pending: list[ast.AST] = [parse(source, filename)]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            if isinstance(namespace.get(node.name), StandIn):
-                raise ForbiddenError(
-                    f"Nothing was run, because {node.name} is already defined. Call it, and do not define it. "
-                    "A new function needs a new name."
-                )
-        elif not isinstance(node, ast.ClassDef | ast.expr):
-            pending += ast.iter_child_nodes(node)
 
 
 def has_nothing_to_echo(text: str) -> bool:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from ..exceptions import ConfigurationError
 from ..tools import STEP_FILE_PREFIX, original
 from .base import BaseREPL, Continued, Door, Outcome, Raised, Returned, Session, StepResult, Stop, TailCall
-from .compiler import check_tools_are_kept, compile_step
+from .compiler import compile_step
 from .guard import BUILTINS, SOURCES_NAME
 from .imports import DEFAULT_IMPORTS, Importer, ImportPolicy
+from .redefinition import check_tools_are_kept
 from .report import describe_error, forget_frames
 from .runtime import END, Finish, Runtime, conveniences, delegation
 from .step import Step

@@ -63,7 +63,7 @@ def _advice(error: BaseException, names: Collection[str]) -> str:
     if isinstance(error, IterationLimitExhaustedError):
         return " Only the user can do that. Do this part yourself."
     if isinstance(error, ForbiddenImportError):
-        return next((f" {name} is already defined: just use it." for name in error.wanted if name in names), "")
+        return next((f" {name} is already defined here." for name in error.wanted if name in names), "")
     if not isinstance(error, NameError) or not error.name:
         return ""
     if error.name in ("invoke", "invoke_all"):
