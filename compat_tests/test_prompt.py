@@ -56,6 +56,12 @@ def test_each_cue_is_given_once_and_only_after_a_step_that_worked(host):
     assert [llm.text().count(cue) for cue in cues] == [1, 1]
 
 
+def test_a_remark_on_the_reply_gets_no_cue_for_output(host):
+    llm = Script(["```python\nx = 1\n```\n```python\nprint(x)\n```", "return 0"])
+    host(llm)
+    assert llm.shown().strip() == "(Only the first code block of your reply was run.)"
+
+
 def test_tools_are_shown_as_a_list_with_examples_of_their_own(host):
     def book(seat: int) -> str:
         """Book a seat.
@@ -171,9 +177,12 @@ def test_a_protocol_can_be_replaced():
         def observation(self, output, room):
             return super().observation(output, room).upper()
 
+        def cue(self, output):
+            return "NEXT"
+
     llm = Script(["print('quiet')", "return 0"])
     invoke(ConfigOverride(llm=llm, protocol=Shouting()), "go")
-    assert llm.printed() == "QUIET\n"
+    assert llm.shown() == "QUIET\n\n\nNEXT"
 
 
 def test_text_that_cannot_be_encoded_is_escaped_for_the_provider():

@@ -195,7 +195,8 @@ class Invocation:
             self.history.append(entry)
             self.log.append(entry)
             self._iteration += 1
-            observation = self.view.add_step(text, output, was_run=bool(reply.code), has_failed=error is not None)
+            went_well = isinstance(outcome, Continued) and error is None and not reply.remark
+            observation = self.view.add_step(text, output, was_run=bool(reply.code), went_well=went_well)
             exit_ = REPLExecExit(door.call, enter.iteration, enter, enter.code, entry, outcome)
             for effect in door.hooks.send("on_repl_exec_exit", exit_):
                 if isinstance(effect, effects.HandOver):

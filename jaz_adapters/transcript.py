@@ -42,6 +42,11 @@ class Transcript:
         self._append(message("assistant", reply), message("user", observation))
         self.is_fresh = False
 
+    @property
+    def ends_with_output(self) -> bool:
+        """False where a host has put an error or a message of its own after the last step's output."""
+        return True
+
     def add(self, note: Message) -> None:
         """Join a note to the last message, which is not sent yet: some chat templates refuse two of a role in a row."""
         last = self.messages[-1]

@@ -10,8 +10,7 @@ from .context import Scope
 from .exceptions import WindowTooSmallError
 from .history import History, HistoryEntry
 from .llm import BaseLLM
-from .protocol import Abilities, BaseProtocol, prompt
-from .search import SEARCH_OUTPUT
+from .protocol import Abilities, BaseProtocol
 from .text import BYTES_PER_TOKEN, cut_middle, size_of
 from .transcript import Transcript, message
 from .window import Window
@@ -51,7 +50,7 @@ class View:
         self._may_warn = False
         self._last_step = "", ""
         self._repeats = 0
-        self._unused_cues = {prompt.AFTER_FIRST_OUTPUT, prompt.AFTER_FIRST_SILENCE}
+        self._cues_given: set[str] = set()
         self._cue = ""
 
     def use_model(self, llm: BaseLLM) -> None:
@@ -87,7 +86,7 @@ class View:
         printed = "".join(entry.repl_output for entry in self.transcript.as_edited(History([step])))
         return hand_over.printed_note(printed, self.window.room(OUTPUT_SHARE))
 
-    def add_step(self, reply: str, output: str, *, was_run: bool, has_failed: bool) -> str:
+    def add_step(self, reply: str, output: str, *, was_run: bool, went_well: bool) -> str:
         """Gives the observation as the model will see it."""
         reply, observation = self._shown(
             reply if was_run else cut_middle(reply, self.window.room(OUTPUT_SHARE)), output
@@ -97,8 +96,7 @@ class View:
         if self._repeats == 1:
             observation = f"{observation.rstrip()}\n{_REPEATED if was_run else _STILL_NO_CODE}"
         self.transcript.add_step(reply, observation)
-        if self._unused_cues and not has_failed and not output.startswith(SEARCH_OUTPUT):
-            self._cue = prompt.AFTER_FIRST_OUTPUT if output.strip() else prompt.AFTER_FIRST_SILENCE
+        self._cue = self._protocol.cue(output) if went_well else ""
         return observation
 
     def _shown(self, reply: str, output: str) -> tuple[str, str]:
@@ -121,8 +119,8 @@ class View:
         elif self._may_warn and window.is_filling(transcript.size):
             self._may_warn = False
             transcript.add(message("user", window.watch.warning_text or hand_over.warning(self._briefing.inputs)))
-        elif cue in self._unused_cues:
-            self._unused_cues.remove(cue)
+        elif cue and cue not in self._cues_given and transcript.ends_with_output:
+            self._cues_given.add(cue)
             transcript.add(message("user", cue))
 
     def shrink(self, overflow: BaseException) -> None:

@@ -96,7 +96,7 @@ class AgentProtocol(CodeOnlyProtocol):
             unlisted = sorted(name for name in scope if name not in self._tools and is_callable_input(scope[name]))
             return "\n".join([*filter(None, rules), *(describe(name, scope[name], 0) for name in unlisted)])
         parts = [super().system_prompt(abilities, scope)]
-        if self._final_answer is None or _is_plain(self._final_answer):
+        if self._may_return:
             parts.append(_PLAIN_FINAL_ANSWER)
         else:
             tool = as_tool("final_answer", self._final_answer)
@@ -106,6 +106,13 @@ class AgentProtocol(CodeOnlyProtocol):
         elif self.code_tags != _USUAL_TAGS and "```" not in self.code_tags[0]:
             parts.append("In place of the ``` marks, put your code between {} and {}.".format(*self.code_tags))
         return "\n\n".join(parts)
+
+    @property
+    def _may_return(self) -> bool:
+        return self._final_answer is None or _is_plain(self._final_answer)
+
+    def cue(self, output: str) -> str:
+        return super().cue(output) if self._may_return else ""
 
     def parse(self, reply: str) -> Reply:
         if self.is_structured:

@@ -168,6 +168,11 @@ class MemoryTranscript(Transcript):
         """It comes into view once smolagents has put it in memory, and the callbacks have had their say."""
         self.last_step, self.is_fresh = (reply, observation), False
 
+    @property
+    def ends_with_output(self) -> bool:
+        step = next(reversed(self._shown.values()), self._head).step
+        return isinstance(step, ActionStep) and step.error is None
+
     def add(self, note: Message) -> None:
         last = next(reversed(self._shown.values()), self._head)
         if count := len(last.messages):

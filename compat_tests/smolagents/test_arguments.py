@@ -241,6 +241,34 @@ def test_a_custom_final_answer_tool_is_the_roots():
     assert ["Shouts the answer." in agent.model.llm.text(n) for n in (0, 1)] == [True, False]
 
 
+def test_no_cue_leads_past_a_custom_final_answer_tool():
+    class Shout(FinalAnswerTool):
+        def forward(self, answer):
+            return answer + "!"
+
+    agent = agent_of(["print(1)", "final_answer('hi')"], [Shout()])
+    assert agent.run("Go.") == "hi!"
+    assert agent.model.llm.shown() == "1\n"
+
+
+def refuse(step, agent):
+    step.error = AgentError("Not approved", agent.logger)
+
+
+@pytest.mark.parametrize(
+    ("script", "options", "last_words"),
+    [
+        (["return 1", "return 2"], {"final_answer_checks": [lambda answer, *_, **__: answer == 2]}, "failed"),
+        (["print(1)", "return 2"], {"step_callbacks": [refuse]}, "Not approved"),
+        (["Plan A.", "print(1)", "Plan B.", "return 2"], {"planning_interval": 1}, "carry out this plan"),
+    ],
+)
+def test_no_cue_follows_a_refusal_or_a_plan(script, options, last_words):
+    agent = agent_of(script, **options)
+    assert agent.run("Go.") == 2
+    assert last_words in agent.model.llm.shown().rstrip().splitlines()[-1]
+
+
 def test_a_variable_may_be_named_final_answer():
     assert agent_of(["final_answer = 3\nfinal_answer(final_answer)"]).run("Go.") == 3
     assert agent_of(["text = 'final_answer = 3'\nfinal_answer(text)"]).run("Go.") == "final_answer = 3"

@@ -44,3 +44,7 @@ class BaseProtocol(ABC):
     @abstractmethod
     def observation(self, output: str, room: int) -> str:
         """A step's output as the model is shown it."""
+
+    def cue(self, output: str) -> str:
+        """What to do next, after a step that worked and did not finish. An invoke is given each text once."""
+        return ""

@@ -12,6 +12,7 @@ from .parse import parse_reply
 from .preview import describe, is_callable_input, list_entry
 
 _PASSAGES = ("[#", "[search: no hits for")
+_SEARCH_OUTPUT = ("[#", "[search: ")
 
 
 class CodeOnlyProtocol(BaseProtocol):
@@ -73,6 +74,11 @@ class CodeOnlyProtocol(BaseProtocol):
         shown = cut_middle(output, min(room, self.max_output_length))
         # Without a cue, a small model answers what a search found by searching again.
         return f"{shown.rstrip()}\n\n{prompt.AFTER_PASSAGES}" if shown.startswith(_PASSAGES) else shown
+
+    def cue(self, output: str) -> str:
+        if not output or output.isspace():
+            return prompt.AFTER_FIRST_SILENCE
+        return "" if output.startswith(_SEARCH_OUTPUT) else prompt.AFTER_FIRST_OUTPUT
 
 
 def _task(task: str, room: int) -> str:

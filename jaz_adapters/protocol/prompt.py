@@ -78,7 +78,7 @@ It rained all day. The boat race went to Leeds, ahead of York.
 return "Leeds"
 ```"""
 
-TOOLS = "Your job has only these functions. They are already defined. Call them; never define them:"
+TOOLS = "Your job has these functions. They are already defined. Call them; never define them:"
 
 USE_TOOLS = "Use the functions, not made-up data. If one gives text, print it and stop."
 
@@ -90,7 +90,7 @@ That was the output. If it holds the final answer, read it and reply: return "..
 task."""
 
 AFTER_FIRST_OUTPUT = """\
-That was the output. Reply with `return` and the answer if the task is done, or else with the next call."""
+That was the output. Reply with `return` and the answer if the task is done, or else with the next step."""
 
 # Told only that there was no output, a small model does the step again, with its side effects.
 AFTER_FIRST_SILENCE = "That step is done. Print a value to see it, or `return` your answer."
