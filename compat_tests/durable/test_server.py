@@ -36,7 +36,7 @@ def test_the_graph(capsys):
 @pytest.fixture
 def dev_server(tmp_path):
     if not (program := os.environ.get("JAZ_LANGGRAPH_CLI") or shutil.which("langgraph")):
-        pytest.skip("Install langgraph-cli[inmem], or set JAZ_LANGGRAPH_CLI to its `langgraph` in another environment.")
+        pytest.skip("Install langgraph-cli[inmem] and langgraph-api[inmem], or set JAZ_LANGGRAPH_CLI to a `langgraph`.")
     folder = shutil.copytree(EXAMPLE, tmp_path / "example")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

@@ -1,6 +1,7 @@
 """An agent that pays invoices, and waits for a person before each large one.
 
 Serve it with `langgraph dev` in this folder, then run `python client.py`. The server supplies the checkpointer.
+It needs `pip install 'langgraph-cli[inmem]' 'langgraph-api[inmem]'`.
 Set JAZ_MODEL to a LiteLLM id to use a real model. Without it the model is scripted.
 """
 
