@@ -12,7 +12,7 @@ import pandas as pd
 import pydantic
 import pytest
 
-from jaz_adapters import ConfigOverride, invoke, scope
+from jaz_adapters import ConfigOverride, History, HistoryEntry, invoke, scope
 from jaz_adapters.protocol import CodeOnlyProtocol, prompt
 from jaz_adapters.protocol.preview import describe
 from jaz_adapters.tools import bindable
@@ -77,6 +77,22 @@ def test_tools_are_shown_as_a_list_with_examples_of_their_own(host):
     assert "- book(seat: int) -> str: Book a seat.\n  Args:\n      seat: Its number." in with_tools.text()
     for part in (prompt.TOOL_EXAMPLES, prompt.USE_TOOLS):
         assert (part in without.text(), part in with_tools.text()) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "ending"),
+    [
+        ({}, f"Task: go\n\n{prompt.USE_TOOLS}"),
+        ({"rows": [1]}, "Task: go"),
+        ({"prev_history": History([HistoryEntry("x = 1", "")])}, f"Task: go\n\n{prompt.RECALL}"),
+    ],
+    ids=["tools", "data", "history"],
+)
+def test_the_line_after_the_task_fits_the_inputs(host, inputs, ending):
+    llm = Script(["return 0"])
+    with scope(get_price=get_price):
+        host(llm, task="go", **inputs)
+    assert llm.shown().endswith(ending)
 
 
 def test_text_that_fits_is_shown_whole_and_a_50_mb_input_keeps_the_prompt_small(host):

@@ -15,6 +15,7 @@ from jaz_adapters.exceptions import BudgetPoolExhaustedError, ConfigurationError
 from jaz_adapters.hooks import BudgetPool, Hook, LangfuseTracing
 from jaz_adapters.hooks.effects import SupplyResponse
 from jaz_adapters.llm import LLMResponse, MockLLM
+from jaz_adapters.protocol.prompt import AFTER_FIRST_OUTPUT
 from jaz_adapters.repl import IsolatedREPL
 
 from ..durable.threads import Invoking
@@ -159,7 +160,7 @@ def test_each_generation_holds_only_what_is_new(host, project):
     first, *later = project.trace().generations
     assert [message["role"] for message in first.json("input")] == ["system", "user"]
     assert len(later) == 30
-    assert len({len(span["input"]) for span in later[1:]}) == 1  # The first has a cue as well.
+    assert len({len(span["input"].replace(rf"\n\n{AFTER_FIRST_OUTPUT}", "")) for span in later}) == 1
     assert "output 029" in later[-1]["input"]
     assert later[-1].json("metadata.earlier_messages") == 61
 
