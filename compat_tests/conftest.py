@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -36,3 +37,11 @@ def host(request):
 def server():
     with ChatServer() as running:
         yield running
+
+
+@pytest.fixture
+def no_collections():
+    """A collection runs other libraries' callbacks. If one fails near the recursion limit, pytest's report hangs."""
+    gc.disable()
+    yield
+    gc.enable()
