@@ -1,14 +1,29 @@
 """Model code that would not end is stopped, and the process is none the worse."""
 
+import asyncio
+import sys
 import threading
 
 import pytest
 
+from jaz_adapters import ConfigOverride, ainvoke
 from jaz_adapters.exceptions import StepTimeoutError
+from jaz_adapters.llm import MockLLM
+from jaz_adapters.repl import PythonREPL
 
 from .test_python import first_step
 
 pytestmark = pytest.mark.usefixtures("no_collections")
+
+
+def assert_times_out(code, inputs=None, exec_timeout=0.1):
+    entries, before = [], set(threading.enumerate())
+    options = {"exec_timeout": exec_timeout, "allowed_imports": ["threading", "concurrent.futures", "slow"]}
+    worker = threading.Thread(target=lambda: entries.append(first_step(code, inputs, **options)), daemon=True)
+    worker.start()
+    worker.join(20)
+    assert isinstance(entries[0].repl_exception, StepTimeoutError)
+    assert set(threading.enumerate()) <= before
 
 
 @pytest.mark.parametrize(
@@ -29,20 +44,17 @@ pytestmark = pytest.mark.usefixtures("no_collections")
         "import threading\ndef spin():\n    while True: pass\nt = threading.Thread(target=spin)\nt.start()\nt.join()",
         "import threading\nthreading.Event().wait()",
         "import concurrent.futures as cf, time\nwith cf.ThreadPoolExecutor() as pool: pool.submit(time.sleep, 999)",
+        "import threading\nwhile True: threading.Thread(target=int).start()",
+        "import concurrent.futures as cf\nwhile True:\n    with cf.ThreadPoolExecutor() as pool: pool.submit(int)",
+        "import concurrent.futures as cf, time\nwith cf.ThreadPoolExecutor() as pool:\n"
+        "    future = pool.submit(time.sleep, 999)\n    while not future.done(): pass",
     ],
 )
 def test_a_runaway_is_stopped_on_any_thread(code):
     def fail(error):
         raise error
 
-    inputs, entries = {"apply": lambda function: function(), "fail": fail}, []
-    options = {"exec_timeout": 0.1, "allowed_imports": ["threading", "concurrent.futures"]}
-    before = set(threading.enumerate())
-    worker = threading.Thread(target=lambda: entries.append(first_step(code, inputs, **options)), daemon=True)
-    worker.start()
-    worker.join(30)
-    assert isinstance(entries[0].repl_exception, StepTimeoutError)
-    assert set(threading.enumerate()) <= before
+    assert_times_out(code, {"apply": lambda function: function(), "fail": fail})
 
 
 def test_a_thread_that_outlives_its_step_ends_with_the_invoke():
@@ -50,3 +62,123 @@ def test_a_thread_that_outlives_its_step_ends_with_the_invoke():
     code = "import threading\ndef spin():\n    while True: pass\nthreading.Thread(target=spin).start()"
     assert first_step(code, allowed_imports=["threading"]).repl_exception is None
     assert set(threading.enumerate()) <= before
+
+
+def test_a_thread_that_gets_back_to_model_code_after_the_invoke_is_still_stopped():
+    waiting, go_on = threading.Event(), threading.Event()
+
+    def wait():
+        waiting.set()
+        go_on.wait(20)
+
+    before = set(threading.enumerate())
+    code = (
+        "import threading\ndef spin():\n    helpers['wait']()\n    for _ in range(10**9): pass\n"
+        "threading.Thread(target=spin, daemon=True).start()\nhelpers['is_waiting'](20)"
+    )
+    first_step(code, {"helpers": {"wait": wait, "is_waiting": waiting.wait}}, allowed_imports=["threading"])
+    left = set(threading.enumerate()) - before
+    go_on.set()
+    for thread in left:
+        thread.join(5)
+    assert left
+    assert set(threading.enumerate()) <= before
+
+
+SLOW = """
+import logging, threading, time
+
+started, finished = threading.Event(), threading.Event()
+
+def linger():
+    started.set()
+    for _ in range(30):
+        time.sleep(0.02)
+    finished.set()
+
+class Entering:
+    def __enter__(self): linger()
+    def __exit__(self, *error): pass
+
+class Leaving:
+    def __enter__(self): pass
+    def __exit__(self, *error): linger()
+
+class Dropped:
+    def __del__(self): linger()
+
+class Starting(threading.Thread):
+    def __hash__(self):
+        if hasattr(self, "made") and not started.is_set():
+            linger()
+        return 0
+
+def start_a_thread():
+    thread = Starting()
+    thread.made = True
+    thread.start()
+
+class Name:
+    def __str__(self):
+        linger()
+        return "name"
+
+class Lock:
+    def acquire(self): linger()
+
+def take_a_handlers_lock():
+    handler = logging.Handler()
+    handler.lock = Lock()
+    handler.acquire()
+
+class Handler(logging.Handler):
+    def emit(self, record): linger()
+
+def log():
+    Handler().handle(logging.makeLogRecord({}))
+"""
+
+
+@pytest.fixture
+def slow(tmp_path, monkeypatch):
+    """An installed library that takes 0.6 s over whatever it does."""
+    (package := tmp_path / "site-packages" / "slow").mkdir(parents=True)
+    (package / "__init__.py").write_text(SLOW)
+    (package / "part.py").write_text("from . import linger\nlinger()")
+    monkeypatch.syspath_prepend(package.parent)
+    yield __import__("slow")
+    for name in ("slow", "slow.part"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize(
+    ("code", "finishes"),
+    [
+        ("import slow.part", True),
+        ("with slow.Entering(): pass", True),
+        ("with slow.Leaving(): pass", True),
+        ("slow.Dropped()\npass", True),
+        ("slow.start_a_thread()", True),
+        ("import concurrent.futures as cf\ncf.ThreadPoolExecutor(1, slow.Name()).submit(int)", True),
+        ("slow.take_a_handlers_lock()", True),
+        ("slow.log()", False),
+        ("slow.linger()", False),
+    ],
+)
+def test_a_stop_waits_for_library_code_that_would_leave_the_process_damaged(slow, code, finishes):
+    assert_times_out(f"import slow\n{code}\nwhile True: pass", exec_timeout=0.3)
+    assert (slow.started.is_set(), slow.finished.is_set()) == (True, finishes)
+
+
+def test_a_cancellation_does_not_leave_a_package_half_imported(slow):
+    override = ConfigOverride(llm=MockLLM(["import slow.part"]), repl=PythonREPL(allowed_imports=["slow"]))
+
+    async def main():
+        task = asyncio.create_task(ainvoke(override, "go"))
+        await asyncio.to_thread(slow.started.wait, 20)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())
+    assert slow.finished.wait(5)

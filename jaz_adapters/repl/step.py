@@ -161,6 +161,22 @@ def _take_interruption() -> None:
     """CPython delivers a pending exception when a Python function starts."""
 
 
+def start_worker(worker: Any, start: Callable[[], T]) -> T:
+    """Start a thread, or a pool's task, for the active step: on its clock, but never interrupted halfway."""
+    step = ACTIVE.get()
+    if step is None:
+        return start()
+    strand = strands.get(threading.get_ident()) or Strand(step)
+    was_away, strand.away = strand.away, True
+    try:
+        step.check()
+        started = start()
+        step.workers.add(worker)
+        return started
+    finally:
+        strand.away = was_away
+
+
 def check_active() -> None:
     if step := ACTIVE.get():
         step.check()

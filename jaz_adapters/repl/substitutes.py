@@ -18,8 +18,8 @@ from . import steady
 from .base import Stop
 from .guard import check_attribute, check_integer_bits, power, refusing
 from .steady_modules import STEADY_MAKERS, steady_generators, steady_time
-from .step import ACTIVE, check_active
-from .watchdog import TICK
+from .step import ACTIVE, check_active, start_worker
+from .watchdog import TICK, watchdog
 
 Substitutes = dict[str, Any]
 
@@ -120,8 +120,12 @@ def _adopted(function: Callable[[], Any]) -> Callable[[], Any]:
         context.run(CURRENT.set, current()._replace(lane=lane.for_thread()))
 
     def run() -> Any:
-        step.check()
-        return context.run(step.run, function)
+        watchdog.hold()  # The invoke waits only briefly for this thread.
+        try:
+            step.check()
+            return context.run(step.run, function)
+        finally:
+            watchdog.release()
 
     return run
 
@@ -137,9 +141,7 @@ def _threading(module: Any) -> Substitutes:
                     adopted()
 
             self.run = run  # type: ignore[method-assign]
-            super().start()
-            if step := ACTIVE.get():
-                step.workers.add(self)
+            start_worker(self, super().start)
 
     class Event(threading.Event):
         def wait(self, timeout: float | None = None) -> bool:
@@ -155,9 +157,7 @@ def _threading(module: Any) -> Substitutes:
 def _futures(module: Any) -> Substitutes:
     class ThreadPoolExecutor(module.ThreadPoolExecutor):  # type: ignore[misc]
         def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            if step := ACTIVE.get():
-                step.workers.add(self)
-            return super().submit(_adopted(partial(function, *args, **kwargs)))
+            return start_worker(self, partial(super().submit, _adopted(partial(function, *args, **kwargs))))
 
     return {"ThreadPoolExecutor": ThreadPoolExecutor}
 

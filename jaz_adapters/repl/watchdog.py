@@ -1,7 +1,8 @@
 """One thread that stops runaway model code, wherever it runs.
 
 It raises `Stop` in the runaway's thread, so model code needs no checks in its loops and runs at CPython's speed.
-The thread, and the routing of the standard streams, exist only while some session is started.
+The thread, and the routing of the standard streams, exist only while some session is started
+or a thread that model code started is running.
 """
 
 from __future__ import annotations
@@ -21,8 +22,8 @@ from .output import restore_streams, route_streams
 from .step import Step, Strand, active_output, aiming, strands
 
 TICK = 0.02
-# The user's code can be reached without the door: a function in a dict, a method of a dataclass.
-_PATIENCE_WITH_USER_CODE = 30.0
+_PATIENCE = 30.0
+"""The seconds that a stop waits for code that should finish."""
 
 
 class _Watchdog:
@@ -81,7 +82,7 @@ def _current_frames() -> dict[int, FrameType]:
 
 def _inspect_threads() -> None:
     frames = _current_frames()
-    for thread, strand in list(strands.items()):
+    for thread, strand in strands.copy().items():  # `list` could start a collection, and let the dict change.
         step = strand.step
         in_callback = strand.away and thread in frames and _is_model_frame(frames[thread])
         step.watch_clock(TICK if in_callback else 0.0)
@@ -100,15 +101,31 @@ def _may_interrupt(thread: int, strand: Strand) -> bool:
         return False
     if frame.f_globals.get("__package__") == __package__:
         return False  # The REPL's own code may be holding a lock, and soon returns to the model's.
-    in_user_code = False
+    should_finish = False
     while frame is not None and not _is_model_frame(frame) and frame.f_code is not Step.run.__code__:
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        is_library = package in sys.stdlib_module_names or "-packages" in frame.f_code.co_filename
-        is_generator = frame.f_code.co_flags & inspect.CO_GENERATOR  # It runs only because model code keeps asking.
-        in_user_code = in_user_code or not (is_library or is_generator or package == "jaz_adapters")
+        should_finish = should_finish or _should_finish(frame)
         frame = frame.f_back
     strand.patience += TICK
-    return not in_user_code or strand.patience > _PATIENCE_WITH_USER_CODE
+    return not should_finish or strand.patience > _PATIENCE
+
+
+def _should_finish(frame: FrameType) -> bool:
+    """Whether an exception in this call would do harm that outlasts the step.
+
+    Keep the cases narrow. A loop that waits for I/O is only ever seen at that wait, and would use up all the patience.
+    """
+    code, package = frame.f_code, frame.f_globals.get("__name__", "").partition(".")[0]
+    if package == "importlib" or code.co_name in ("__enter__", "__exit__", "__del__"):
+        return True  # A package would stay half imported, a lock held, or a resource open.
+    if package == "logging" and code.co_name in ("acquire", "release", "_acquireLock", "_releaseLock"):
+        return True
+    if package == "threading" and code.co_name == "start":
+        # On 3.11 a thread that has not run yet would get the exception, and this one would wait for it for ever.
+        return getattr(frame.f_locals.get("self"), "ident", None) is None
+    is_library = package in sys.stdlib_module_names or "-packages" in code.co_filename
+    is_generator = code.co_flags & inspect.CO_GENERATOR  # It runs only because model code keeps asking.
+    # The user's code can be reached without the door: a function in a dict, a method of a dataclass.
+    return not (is_library or is_generator or package == "jaz_adapters")
 
 
 def _is_model_frame(frame: FrameType) -> bool:
