@@ -210,6 +210,18 @@ def test_a_follow_up_in_another_conversation_is_another_call(path):
     assert chat(live(), TrajectoryReplay(path), "Dogs?") == "live"
 
 
+def two_turns(llm, hook):
+    chatting = agent(llm, hook)
+    chatting.run("Add them up.", additional_args={"numbers": [1, 2, 3]})
+    return chatting.run("Double it.", reset=False)
+
+
+def test_a_stored_chat_still_replays():
+    """A later turn is known by the earlier messages, so new wording in those needs a migration, not a new fixture."""
+    replay = TrajectoryReplay(Path(__file__).with_name("format_1_chat.json"), live=False)
+    assert two_turns(no_model(), replay) == 12
+
+
 @pytest.fixture(params=[1, -1], ids=["replay first", "recorder first"])
 def both(request, path):
     return lambda: [TrajectoryReplay(path, missing_ok=True), TrajectoryRecorder(path)][:: request.param]
