@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("no_collections")
 
 def assert_times_out(code, inputs=None, exec_timeout=0.1):
     entries, before = [], set(threading.enumerate())
-    options = {"exec_timeout": exec_timeout, "allowed_imports": ["threading", "concurrent.futures", "slow"]}
+    options = {"exec_timeout": exec_timeout, "allowed_imports": ["*"]}
     worker = threading.Thread(target=lambda: entries.append(first_step(code, inputs, **options)), daemon=True)
     worker.start()
     worker.join(20)
@@ -44,6 +44,8 @@ def assert_times_out(code, inputs=None, exec_timeout=0.1):
         "import threading\ndef spin():\n    while True: pass\nt = threading.Thread(target=spin)\nt.start()\nt.join()",
         "import threading\nthreading.Event().wait()",
         "import concurrent.futures as cf, time\nwith cf.ThreadPoolExecutor() as pool: pool.submit(time.sleep, 999)",
+        "while True:\n    try: import importlib.missing\n    except ImportError: pass",
+        "import importlib.metadata\nwhile True: importlib.metadata.version('pytest')",
         "import threading\nwhile True: threading.Thread(target=int).start()",
         "import concurrent.futures as cf\nwhile True:\n    with cf.ThreadPoolExecutor() as pool: pool.submit(int)",
         "import concurrent.futures as cf, time\nwith cf.ThreadPoolExecutor() as pool:\n"
@@ -85,6 +87,15 @@ def test_a_thread_that_gets_back_to_model_code_after_the_invoke_is_still_stopped
     assert set(threading.enumerate()) <= before
 
 
+def test_starting_a_thread_leaves_a_redirected_stream_alone():
+    code = (
+        "import contextlib, io, pprint, threading\nwith contextlib.redirect_stdout(io.StringIO()) as caught:\n"
+        "    (thread := threading.Thread(target=int)).start()\n    thread.join()\n    pprint.pprint(1)\n"
+        "caught.getvalue()"
+    )
+    assert first_step(code, allowed_imports=["io", "threading"]).repl_output == "'1\\n'\n"
+
+
 SLOW = """
 import logging, threading, time
 
@@ -92,7 +103,8 @@ started, finished = threading.Event(), threading.Event()
 
 def linger():
     started.set()
-    for _ in range(30):
+    end = time.monotonic() + 0.6
+    while time.monotonic() < end:
         time.sleep(0.02)
     finished.set()
 
@@ -103,6 +115,10 @@ class Entering:
 class Leaving:
     def __enter__(self): pass
     def __exit__(self, *error): linger()
+
+class NeverFree(Entering):
+    def __enter__(self):
+        while True: time.sleep(0.02)
 
 class Dropped:
     def __del__(self): linger()
@@ -168,6 +184,21 @@ def slow(tmp_path, monkeypatch):
 def test_a_stop_waits_for_library_code_that_would_leave_the_process_damaged(slow, code, finishes):
     assert_times_out(f"import slow\n{code}\nwhile True: pass", exec_timeout=0.3)
     assert (slow.started.is_set(), slow.finished.is_set()) == (True, finishes)
+
+
+def test_a_stop_does_not_wait_long_for_a_lock_that_is_never_free(slow):
+    assert_times_out("import slow\nwith slow.NeverFree(): pass")
+
+
+def test_a_pool_is_shut_down_although_the_invoke_ends_during_its_first_submit(slow):
+    before, pools = set(threading.enumerate()), []
+    code = (
+        "import concurrent.futures as cf, slow, threading\npools.append(cf.ThreadPoolExecutor(1, slow.Name()))\n"
+        "threading.Thread(target=pools[0].submit, args=[int]).start()\nslow.started.wait(20)"
+    )
+    first_step(code, {"pools": pools}, allowed_imports=["threading", "concurrent.futures", "slow"])
+    assert slow.finished.is_set()
+    assert set(threading.enumerate()) <= before
 
 
 def test_a_cancellation_does_not_leave_a_package_half_imported(slow):

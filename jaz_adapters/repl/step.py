@@ -24,12 +24,12 @@ ACTIVE: ContextVar[Step | None] = ContextVar("jaz_step", default=None)
 class Strand:
     """A step's presence on one thread."""
 
-    __slots__ = ("away", "patience", "step")
+    __slots__ = ("away", "step", "stopping_since")
 
     def __init__(self, step: Step) -> None:
         self.step = step
         self.away = False
-        self.patience = 0.0
+        self.stopping_since: float | None = None
 
 
 strands: dict[int, Strand] = {}
@@ -161,18 +161,16 @@ def _take_interruption() -> None:
     """CPython delivers a pending exception when a Python function starts."""
 
 
-def start_worker(worker: Any, start: Callable[[], T]) -> T:
-    """Start a thread, or a pool's task, for the active step: on its clock, but never interrupted halfway."""
+def uninterrupted(action: Callable[[], T]) -> T:
+    """Do something brief for the active step: on its clock, but never stopped halfway."""
     step = ACTIVE.get()
     if step is None:
-        return start()
+        return action()
     strand = strands.get(threading.get_ident()) or Strand(step)
     was_away, strand.away = strand.away, True
     try:
         step.check()
-        started = start()
-        step.workers.add(worker)
-        return started
+        return action()
     finally:
         strand.away = was_away
 

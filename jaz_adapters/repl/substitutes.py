@@ -18,7 +18,7 @@ from . import steady
 from .base import Stop
 from .guard import check_attribute, check_integer_bits, power, refusing
 from .steady_modules import STEADY_MAKERS, steady_generators, steady_time
-from .step import ACTIVE, check_active, start_worker
+from .step import ACTIVE, check_active, uninterrupted
 from .watchdog import TICK, watchdog
 
 Substitutes = dict[str, Any]
@@ -120,7 +120,8 @@ def _adopted(function: Callable[[], Any]) -> Callable[[], Any]:
         context.run(CURRENT.set, current()._replace(lane=lane.for_thread()))
 
     def run() -> Any:
-        watchdog.hold()  # The invoke waits only briefly for this thread.
+        # The invoke waits only briefly for this thread. The streams stay as they are: the step may have redirected one.
+        watchdog.hold(routes_streams=False)
         try:
             step.check()
             return context.run(step.run, function)
@@ -141,7 +142,9 @@ def _threading(module: Any) -> Substitutes:
                     adopted()
 
             self.run = run  # type: ignore[method-assign]
-            start_worker(self, super().start)
+            uninterrupted(super().start)
+            if step := ACTIVE.get():
+                step.workers.add(self)
 
     class Event(threading.Event):
         def wait(self, timeout: float | None = None) -> bool:
@@ -157,7 +160,9 @@ def _threading(module: Any) -> Substitutes:
 def _futures(module: Any) -> Substitutes:
     class ThreadPoolExecutor(module.ThreadPoolExecutor):  # type: ignore[misc]
         def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            return start_worker(self, partial(super().submit, _adopted(partial(function, *args, **kwargs))))
+            if step := ACTIVE.get():
+                step.workers.add(self)
+            return uninterrupted(partial(super().submit, _adopted(partial(function, *args, **kwargs))))
 
     return {"ThreadPoolExecutor": ThreadPoolExecutor}
 

@@ -14,6 +14,7 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import cache
+from time import monotonic
 from types import FrameType
 
 from ..tools import STEP_FILE_PREFIX
@@ -22,8 +23,13 @@ from .output import restore_streams, route_streams
 from .step import Step, Strand, active_output, aiming, strands
 
 TICK = 0.02
-_PATIENCE = 30.0
-"""The seconds that a stop waits for code that should finish."""
+_LONG_PATIENCE = 30.0
+_SHORT_PATIENCE = 1.0
+# An exception in one of these leaves a package half imported, or a lock of the whole process held.
+_FRAGILE = {
+    "importlib": ("_load_unlocked", "_get_module_lock", "_lock_unlock_module", "cb", "acquire", "release"),
+    "logging": ("_acquireLock", "_releaseLock", "acquire", "release"),
+}
 
 
 class _Watchdog:
@@ -37,7 +43,7 @@ class _Watchdog:
         self._holders = 0
         self._running: tuple[threading.Thread, threading.Lock] | None = None
 
-    def hold(self) -> None:
+    def hold(self, *, routes_streams: bool = True) -> None:
         with self._lock:
             if self._running is None:
                 wanted = threading.Lock()
@@ -46,7 +52,8 @@ class _Watchdog:
                 thread.start()
                 self._running = thread, wanted
             self._holders += 1
-            route_streams(active_output)
+            if routes_streams:
+                route_streams(active_output)
 
     def release(self) -> None:
         with self._lock:
@@ -101,31 +108,30 @@ def _may_interrupt(thread: int, strand: Strand) -> bool:
         return False
     if frame.f_globals.get("__package__") == __package__:
         return False  # The REPL's own code may be holding a lock, and soon returns to the model's.
-    should_finish = False
+    patience = 0.0
     while frame is not None and not _is_model_frame(frame) and frame.f_code is not Step.run.__code__:
-        should_finish = should_finish or _should_finish(frame)
+        patience = max(patience, _patience_with(frame))
         frame = frame.f_back
-    strand.patience += TICK
-    return not should_finish or strand.patience > _PATIENCE
+    strand.stopping_since = strand.stopping_since or monotonic()
+    return monotonic() - strand.stopping_since >= patience
 
 
-def _should_finish(frame: FrameType) -> bool:
-    """Whether an exception in this call would do harm that outlasts the step.
+def _patience_with(frame: FrameType) -> float:
+    """The seconds that a stop waits for this call, because an exception in it would do harm that outlasts the step.
 
     Keep the cases narrow. A loop that waits for I/O is only ever seen at that wait, and would use up all the patience.
     """
     code, package = frame.f_code, frame.f_globals.get("__name__", "").partition(".")[0]
-    if package == "importlib" or code.co_name in ("__enter__", "__exit__", "__del__"):
-        return True  # A package would stay half imported, a lock held, or a resource open.
-    if package == "logging" and code.co_name in ("acquire", "release", "_acquireLock", "_releaseLock"):
-        return True
-    if package == "threading" and code.co_name == "start":
-        # On 3.11 a thread that has not run yet would get the exception, and this one would wait for it for ever.
-        return getattr(frame.f_locals.get("self"), "ident", None) is None
-    is_library = package in sys.stdlib_module_names or "-packages" in code.co_filename
+    is_library = package in sys.stdlib_module_names or "-packages" in code.co_filename or package == "jaz_adapters"
     is_generator = code.co_flags & inspect.CO_GENERATOR  # It runs only because model code keeps asking.
     # The user's code can be reached without the door: a function in a dict, a method of a dataclass.
-    return not (is_library or is_generator or package == "jaz_adapters")
+    if not (is_library or is_generator) or code.co_name in _FRAGILE.get(package, ()):
+        return _LONG_PATIENCE
+    if package == "threading" and code.co_name == "start":
+        # On 3.11 a thread that has not run yet would get the exception, and this one would wait for it for ever.
+        return _LONG_PATIENCE if getattr(frame.f_locals.get("self"), "ident", None) is None else 0.0
+    # These take or give back a lock or a resource, but may also be waiting for one.
+    return _SHORT_PATIENCE if code.co_name in ("__enter__", "__exit__", "__del__") else 0.0
 
 
 def _is_model_frame(frame: FrameType) -> bool:
