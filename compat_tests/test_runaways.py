@@ -59,6 +59,16 @@ def test_a_runaway_is_stopped_on_any_thread(code):
     assert_times_out(code, {"apply": lambda function: function(), "fail": fail})
 
 
+def test_threads_that_fight_over_a_queue_are_stopped():
+    code = (
+        "import queue, threading\nshared = queue.Queue()\ndef spin():\n    while True: shared.put(1), shared.get()\n"
+        "threads = [threading.Thread(target=spin, daemon=True) for _ in range(4)]\n"
+        "for thread in threads: thread.start()\nfor thread in threads: thread.join()"
+    )
+    for _ in range(3):
+        assert_times_out(code, exec_timeout=0.3)
+
+
 def test_a_thread_that_outlives_its_step_ends_with_the_invoke():
     before = set(threading.enumerate())
     code = "import threading\ndef spin():\n    while True: pass\nthreading.Thread(target=spin).start()"
@@ -101,9 +111,9 @@ import logging, threading, time
 
 started, finished = threading.Event(), threading.Event()
 
-def linger():
+def linger(seconds=0.6):
     started.set()
-    end = time.monotonic() + 0.6
+    end = time.monotonic() + seconds
     while time.monotonic() < end:
         time.sleep(0.02)
     finished.set()
@@ -124,6 +134,8 @@ class Dropped:
     def __del__(self): linger()
 
 class Starting(threading.Thread):
+    ident = property(lambda self: 1 / 0)  # As in a subclass that skips __init__. The watchdog must outlive it.
+
     def __hash__(self):
         if hasattr(self, "made") and not started.is_set():
             linger()
@@ -148,7 +160,7 @@ def take_a_handlers_lock():
     handler.acquire()
 
 class Handler(logging.Handler):
-    def emit(self, record): linger()
+    def emit(self, record): linger(10)
 
 def log():
     Handler().handle(logging.makeLogRecord({}))
@@ -178,7 +190,7 @@ def slow(tmp_path, monkeypatch):
         ("import concurrent.futures as cf\ncf.ThreadPoolExecutor(1, slow.Name()).submit(int)", True),
         ("slow.take_a_handlers_lock()", True),
         ("slow.log()", False),
-        ("slow.linger()", False),
+        ("slow.linger(10)", False),
     ],
 )
 def test_a_stop_waits_for_library_code_that_would_leave_the_process_damaged(slow, code, finishes):

@@ -94,6 +94,10 @@ def _operator(module: Any) -> Substitutes:
 class _WakefulCondition(threading.Condition):
     """Wakes early to see whether its step is stopping. Queues wait in a loop, so they do not mind."""
 
+    def __enter__(self) -> bool:
+        check_active()  # Threads that fight over the lock are only ever seen here, where a stop would leave it held.
+        return super().__enter__()
+
     def wait(self, timeout: float | None = None) -> bool:
         check_active()
         return super().wait(TICK if timeout is None else min(timeout, TICK))

@@ -129,7 +129,8 @@ def _patience_with(frame: FrameType) -> float:
         return _LONG_PATIENCE
     if package == "threading" and code.co_name == "start":
         # On 3.11 a thread that has not run yet would get the exception, and this one would wait for it for ever.
-        return _LONG_PATIENCE if getattr(frame.f_locals.get("self"), "ident", None) is None else 0.0
+        # Not `ident`, a property that can raise.
+        return _LONG_PATIENCE if getattr(frame.f_locals.get("self"), "_ident", None) is None else 0.0
     # These take or give back a lock or a resource, but may also be waiting for one.
     return _SHORT_PATIENCE if code.co_name in ("__enter__", "__exit__", "__del__") else 0.0
 
