@@ -11,6 +11,7 @@ from jaz_adapters.exceptions import StepTimeoutError
 from jaz_adapters.llm import MockLLM
 from jaz_adapters.repl import PythonREPL
 
+from .scripted import Script
 from .test_python import first_step
 
 pytestmark = pytest.mark.usefixtures("no_collections")
@@ -18,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("no_collections")
 
 def assert_times_out(code, inputs=None, exec_timeout=0.1):
     entries, before = [], set(threading.enumerate())
-    options = {"exec_timeout": exec_timeout, "allowed_imports": ["*"]}
+    imports = ["threading", "concurrent.futures", "importlib", "slow"]
+    options = {"exec_timeout": exec_timeout, "allowed_imports": imports}
     worker = threading.Thread(target=lambda: entries.append(first_step(code, inputs, **options)), daemon=True)
     worker.start()
     worker.join(20)
@@ -169,7 +171,7 @@ def log():
 
 @pytest.fixture
 def slow(tmp_path, monkeypatch):
-    """An installed library that takes 0.6 s over whatever it does."""
+    """An installed library that lingers over whatever it does."""
     (package := tmp_path / "site-packages" / "slow").mkdir(parents=True)
     (package / "__init__.py").write_text(SLOW)
     (package / "part.py").write_text("from . import linger\nlinger()")
@@ -196,6 +198,14 @@ def slow(tmp_path, monkeypatch):
 def test_a_stop_waits_for_library_code_that_would_leave_the_process_damaged(slow, code, finishes):
     assert_times_out(f"import slow\n{code}\nwhile True: pass", exec_timeout=0.3)
     assert (slow.started.is_set(), slow.finished.is_set()) == (True, finishes)
+
+
+def test_a_timeout_does_not_leave_a_package_half_imported(host, slow):
+    if host.is_isolated:
+        pytest.skip("The sandbox imports into a process of its own.")
+    llm = Script(["import slow.part\nwhile True: pass", "return __history__[0].repl_output"])
+    assert "timed out" in host(llm, repl={"exec_timeout": 0.3, "allowed_imports": ["slow"]})
+    assert slow.finished.is_set()
 
 
 def test_a_stop_does_not_wait_long_for_a_lock_that_is_never_free(slow):
